@@ -1,0 +1,1 @@
+from . import laws as laws

@@ -1,0 +1,1 @@
+"""From power sums to a verdict on sparsity."""

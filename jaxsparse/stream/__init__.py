@@ -1,0 +1,1 @@
+"""Streams of labels, reduced to mergeable power sums."""
