@@ -1,0 +1,56 @@
+"""What every source offers, and the checks that all of them share."""
+
+import abc
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+# A NumPy array, a NumPy masked array, a jax.Array or, with rows=True, a SciPy sparse matrix.
+Batch = Any
+
+
+class Source(abc.ABC):
+    """A stream of batches whose axis 0 counts labels (or rows).
+
+    Attributes:
+        name: What messages call the source.
+        length: The number of rows, or None where only reading tells.
+        repeatable: Whether `batches` may be called more than once.
+        channel_names: The names along axis 1, where the source has them.
+    """
+
+    name: str = "the source"
+    length: int | None = None
+    repeatable: bool = True
+    channel_names: tuple[str, ...] | None = None
+
+    @abc.abstractmethod
+    def batches(self, start: int = 0) -> Iterator[Batch]:
+        """Yield the rows from `start` on. A batch is valid only until the next is asked for."""
+
+    def fingerprint(self) -> str | None:
+        """A digest that changes when the input does; None if the input cannot be checked."""
+        return None
+
+
+def require_real(dtype: np.dtype, name: str) -> None:
+    """Refuse anything but booleans, integers and floats."""
+    # bfloat16 and the other ml_dtypes have the kind "V", like records, but do cast to floats.
+    if dtype.kind not in "biuf" and not (dtype.kind == "V" and np.can_cast(dtype, np.float64)):
+        found = {"c": "complex numbers", "U": "strings", "S": "strings", "O": "Python objects"}
+        raise TypeError(
+            f"{name} must hold real numbers, got {found.get(dtype.kind, 'values')} "
+            f"of type {str(dtype)!r}"
+        )
+
+
+def drop_rows(batches: Iterable[Batch], count: int) -> Iterator[Batch]:
+    """Skip the first `count` rows of a stream that cannot seek."""
+    for batch in batches:
+        rows = batch.shape[0]
+        if count == 0:
+            yield batch
+        elif count < rows:
+            yield batch[count:]
+        count = max(count - rows, 0)

@@ -1,0 +1,62 @@
+"""How to read a file. Imports nothing heavy, so that the command line can build it early."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from jaxsparse import checks
+
+FORMATS = ("npy", "npz", "raw", "parquet", "hdf5", "text")
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOptions:
+    """Settings for the readers. Each matters only to the formats that it names.
+
+    Attributes:
+        dtype: Raw binary: the type of each value, such as "float32" or ">i2".
+        column: Tables: a name (in any letter case), a position counted from 1, or a pattern such
+            as "ch*". Several of them, or a pattern, give channels. `.npz` and HDF5: the array.
+        decimal: Text: the decimal mark, "." or ",".
+        delimiter: Text: the character between cells; " " stands for any run of blanks.
+            Found from the first lines when None.
+        header: Text: whether the table starts with column names. Found when None.
+        skip_rows: Text: the number of lines above the table. Found when None.
+        channels: Raw binary: the number of interleaved channels.
+        offset: Raw binary: the number of bytes before the first value.
+        format: One of `FORMATS`, for a file whose suffix does not tell.
+    """
+
+    dtype: Any = None
+    column: str | int | Sequence[str | int] | None = None
+    decimal: str = "."
+    delimiter: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    channels: int | None = None
+    offset: int = 0
+    format: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.column is not None and not isinstance(self.column, str | int):
+            object.__setattr__(self, "column", tuple(self.column) or None)
+        if self.delimiter in ("\\t", "tab"):  # a tab is hard to type in a shell
+            object.__setattr__(self, "delimiter", "\t")
+        if self.decimal not in (".", ","):
+            raise ValueError(f"decimal must be '.' or ',', got {self.decimal!r}")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise ValueError(f"delimiter must be one character, as in ';', got {self.delimiter!r}")
+        if self.format is not None and self.format not in FORMATS:
+            raise ValueError(f"format must be one of {', '.join(FORMATS)}, got {self.format!r}")
+        if self.skip_rows is not None:
+            checks.whole_number("skip_rows", self.skip_rows, 0)
+        if self.channels is not None:
+            checks.whole_number("channels", self.channels, 1)
+        checks.whole_number("offset", self.offset, 0)
+
+    @property
+    def columns(self) -> tuple[str | int, ...]:
+        """The entries of `column`, however many were given."""
+        if self.column is None:
+            return ()
+        return (self.column,) if isinstance(self.column, str | int) else tuple(self.column)
