@@ -1,0 +1,31 @@
+"""The laws of x and of the noise: their moments, their cumulants, and samples."""
+
+from jaxsparse.laws.families import (
+    bernoulli,
+    discrete,
+    exponential,
+    laplace,
+    normal,
+    poisson,
+    rademacher,
+    uniform,
+    zero,
+)
+from jaxsparse.laws.law import Law, from_standard_moments
+from jaxsparse.laws.spelling import SPELLINGS, parse
+
+__all__ = [
+    "SPELLINGS",
+    "Law",
+    "bernoulli",
+    "discrete",
+    "exponential",
+    "from_standard_moments",
+    "laplace",
+    "normal",
+    "parse",
+    "poisson",
+    "rademacher",
+    "uniform",
+    "zero",
+]
