@@ -1,1 +1,2 @@
 from . import laws as laws
+from . import simulate as simulate

@@ -96,6 +96,13 @@ def zero() -> Law:
     return replace(normal(0), name="zero()")
 
 
+def nearly_gaussian(gamma: float) -> Law:
+    """±1 with probability `gamma`, else standard Gaussian. Its fourth cumulant is −2·gamma."""
+    gamma = checks.fraction("gamma", gamma)
+    shape, draw = Shape(_mixture, (exact.as_written(gamma),)), partial(_draw_mixture, gamma)
+    return _law(_written("nearly_gaussian", gamma), 0, 1.0, shape, sampler=draw, continuous=False)
+
+
 def discrete(values: Iterable[Any], probabilities: Iterable[Any] | None = None) -> Law:
     """Finitely many `values`, equally likely unless `probabilities` are given."""
     points = [_finite("each value", value) for value in values]
@@ -132,7 +139,7 @@ def discrete(values: Iterable[Any], probabilities: Iterable[Any] | None = None) 
         continuous=False,
         support=(atoms[0], atoms[-1]),
         atoms=table,
-        sampler=partial(_draw_atoms, *map(np.array, table)),
+        sampler=partial(draw_atoms, *map(np.array, table)),
     )
 
 
@@ -170,6 +177,10 @@ def gamma_moments(order: int, power: Fraction) -> exact.Series:
     return exact.from_cumulants(cumulants)
 
 
+def _mixture(order: int, gamma: Fraction) -> list[Fraction]:
+    return [(1 - gamma) * m + gamma * (1 - n % 2) for n, m in enumerate(normal_moments(order))]
+
+
 def _uniform(order: int) -> list[Fraction]:
     return [Fraction(1 - n % 2, n + 1) for n in range(order + 1)]
 
@@ -194,10 +205,18 @@ def _draw(method: str, parameters: tuple, rng: np.random.Generator, shape: Size)
     return getattr(rng, method)(*parameters, size=shape)
 
 
-def _draw_atoms(
+def draw_atoms(
     values: np.ndarray, chances: np.ndarray, rng: np.random.Generator, shape: Size
 ) -> np.ndarray:
-    return rng.choice(values, shape, p=chances if np.ptp(chances) else None)
+    """Draw from a table of values and their probabilities."""
+    if np.ptp(chances):
+        return rng.choice(values, shape, p=chances)
+    return values.take(rng.integers(len(values), size=shape, dtype=np.uint16))
+
+
+def _draw_mixture(gamma: float, rng: np.random.Generator, shape: Size) -> np.ndarray:
+    gaussian = rng.standard_normal(shape)
+    return np.where(rng.random(shape) < gamma, np.sign(gaussian), gaussian)
 
 
 def _finite(name: str, value: object) -> float:
