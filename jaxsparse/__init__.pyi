@@ -1,2 +1,11 @@
 from . import laws as laws
 from . import simulate as simulate
+from .kernels.bell import cumulants_to_moments as cumulants_to_moments
+from .kernels.bell import moments_to_cumulants as moments_to_cumulants
+from .stream.accumulate import accumulate as accumulate
+from .stream.state import PowerSums as PowerSums
+from .stream.state import init as init
+from .stream.summary import cumulants as cumulants
+from .stream.summary import moments as moments
+from .stream.update import merge as merge
+from .stream.update import update as update

@@ -1,0 +1,77 @@
+"""Getting host data to the devices, and spreading a kernel over them."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+ALIGNMENT = 64  # bytes; JAX's CPU backend copies any buffer that is not aligned to it
+ROWS = "rows"  # the mesh axis along which host data is cut
+
+
+def on_accelerator(array: Any) -> bool:
+    """Say whether this is a JAX array that lives on a GPU or a TPU."""
+    return isinstance(array, jax.Array) and next(iter(array.devices())).platform != "cpu"
+
+
+def on_host(array: Any) -> bool:
+    """Say whether NumPy can view this array without a transfer or a gather."""
+    return not isinstance(array, jax.Array) or not (on_accelerator(array) or is_sharded(array))
+
+
+def is_sharded(array: Any) -> bool:
+    return isinstance(array, jax.Array) and not array.sharding.is_fully_replicated
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Return an uninitialised array that the CPU backend takes without a copy."""
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.empty(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_cover(array: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return a flat, aligned view of the cache lines under an array, and the array's offset in it.
+
+    The CPU backend takes the view without a copy, and the kernel slices the array back out. The
+    view's few extra bytes share cache lines with the array, so they are mapped. The array must be
+    C-contiguous and aligned to its own items, and must outlive the view.
+    """
+    address = array.ctypes.data
+    before = address % ALIGNMENT
+    if before == 0:
+        return array.reshape(-1), 0
+    size = before + array.nbytes + -(before + array.nbytes) % ALIGNMENT
+    lines = (ctypes.c_char * size).from_address(address - before)
+    lines._owner = array  # type: ignore[attr-defined]
+    return np.frombuffer(lines, array.dtype), before // array.itemsize
+
+
+@functools.cache
+def local_rows() -> NamedSharding:
+    """Return the sharding that cuts axis 0 over all of this process's devices."""
+    return NamedSharding(Mesh(np.array(jax.local_devices()), (ROWS,)), PartitionSpec(ROWS))
+
+
+def over_local_devices(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `kernel(rows, *shared)` run on each local device's slab of the rows.
+
+    Axis 0 of the rows must divide by `local_rows().num_devices`. Each output comes back joined
+    along its axis 0, in the order of the slabs. Wrap the result in `jax.jit`.
+    """
+    sharding = local_rows()
+    if sharding.num_devices == 1:
+        return kernel
+
+    def spread(rows: Any, *shared: Any) -> Any:
+        specs = (sharding.spec, *[PartitionSpec()] * len(shared))
+        return jax.shard_map(
+            kernel, mesh=sharding.mesh, in_specs=specs, out_specs=sharding.spec, check_vma=False
+        )(rows, *shared)
+
+    return spread
