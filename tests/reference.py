@@ -20,7 +20,7 @@ def exact_moments(values, order):
 def exact_cumulants(moments):
     """Expand log(1 + u) = u − u²/2 + ... for the moment generating function 1 + u."""
     size = len(moments)
-    u = [Fraction(0)] + [Fraction(m) / math.factorial(n) for n, m in enumerate(moments)][1:]
+    u = [Fraction(m) / math.factorial(n) if n else 0 for n, m in enumerate(moments)]
     power, log = u, [Fraction(0)] * size
     for j in range(1, size):
         log = [a + b * Fraction((-1) ** (j - 1), j) for a, b in zip(log, power, strict=True)]

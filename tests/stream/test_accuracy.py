@@ -42,7 +42,7 @@ def test_cumulants_agree_with_exact_fractions(values, offset, cut):
 @pytest.mark.parametrize("name", NIST)
 def test_nist_certified_values(name):
     text = (SHARED_DATA / "nist_strd" / f"{name}.dat").read_text()
-    mean, sd = (float(re.search(rf"{key}:?\s+([-\d.]+)", text)[1]) for key in ("ybar", r"\ss"))
+    mean, sd = (float(re.search(rf"Sample {key}.*:\s+(\S+)", text)[1]) for key in ("Mean", "St"))
     labels = np.array(re.split(r"-{5,}", text)[-1].split(), float)
     cumulants = js.cumulants(js.accumulate(labels))
     assert cumulants[1] == pytest.approx(mean, rel=1e-13)
