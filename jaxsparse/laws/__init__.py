@@ -1,5 +1,6 @@
 """The laws of x and of the noise: their moments, their cumulants, and samples."""
 
+from jaxsparse.laws.analysis import Analysis, analyse
 from jaxsparse.laws.families import (
     bernoulli,
     discrete,
@@ -13,14 +14,18 @@ from jaxsparse.laws.families import (
     zero,
 )
 from jaxsparse.laws.law import Law, from_standard_moments
+from jaxsparse.laws.scipy_laws import from_scipy
 from jaxsparse.laws.spelling import SPELLINGS, parse
 
 __all__ = [
     "SPELLINGS",
+    "Analysis",
     "Law",
+    "analyse",
     "bernoulli",
     "discrete",
     "exponential",
+    "from_scipy",
     "from_standard_moments",
     "laplace",
     "nearly_gaussian",

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxsparse import checks
 from jaxsparse.laws import exact
+from jaxsparse.laws.exact import Series, Shape
 
 MAX_ORDER = 128  # for laws that have moments of every order
 
@@ -29,7 +30,7 @@ class Law:
     sd: float
     """The standard deviation; the lowest one, if it is known only to lie in a range."""
     sd_range: tuple[float, float]
-    shape: exact.Shape
+    shape: Shape
     """The exact moments, up to shift and scale."""
     symmetric: bool
     """Whether the law is symmetric about its mean."""
@@ -49,6 +50,11 @@ class Law:
     @property
     def variance(self) -> float:
         return self.sd**2
+
+    @property
+    def exact(self) -> bool:
+        """Whether the moments are exact fractions, and not a table of floats."""
+        return self.shape.formula is not _tabulated
 
     def moments(self, order: int) -> np.ndarray:
         """Return the central moments."""
@@ -74,7 +80,7 @@ class Law:
             raise ValueError(f"{self} is known only by its moments, so it cannot be sampled")
         return np.asarray(self.sampler(np.random.default_rng(rng), shape), np.float64)
 
-    def _table(self, series: Callable[..., exact.Series], order: int, sd: float) -> np.ndarray:
+    def _table(self, series: Callable[..., Series], order: int, sd: float) -> np.ndarray:
         order = checks.whole_number("order", order, 0)
         if order > self.max_order:
             raise ValueError(
@@ -127,7 +133,7 @@ def from_standard_moments(
         mean=float(mean),
         sd=float(sd),
         sd_range=sd_range or (float(sd), float(sd)),
-        shape=exact.Shape(_tabulated, tuple(table.tolist())),
+        shape=Shape(_tabulated, tuple(table.tolist())),
         symmetric=not table[1::2].any(),
         gaussian=len(table) > 4 and np.allclose(table, normal, rtol=1e-11, atol=0),
         continuous=continuous,

@@ -15,7 +15,7 @@ _FAMILIES: dict[str, tuple[Callable[..., Law], tuple[int, ...], str]] = {
     "laplace": (families.laplace, (0, 1), "laplace:SCALE"),
     "exponential": (families.exponential, (0, 1), "exponential:SCALE"),
     "discrete": (families.discrete, (), "discrete:V1,V2,...[:P1,P2,...]"),
-    "normal": (families.normal, (0, 1, 2), "normal:SD or normal:LOW,HIGH"),
+    "normal": (families.normal, (1, 2), "normal:SD or normal:LOW,HIGH"),
     "nearly_gaussian": (families.nearly_gaussian, (1,), "nearly_gaussian:GAMMA"),
     "zero": (families.zero, (0,), "zero"),
 }
