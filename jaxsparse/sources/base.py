@@ -34,10 +34,15 @@ class Source(abc.ABC):
         return None
 
 
+def is_real(dtype: np.dtype) -> bool:
+    """Whether the values are booleans, integers or floats."""
+    # bfloat16 and the other ml_dtypes have the kind "V", like records, but do cast to floats.
+    return dtype.kind in "biuf" or (dtype.kind == "V" and np.can_cast(dtype, np.float64))
+
+
 def require_real(dtype: np.dtype, name: str) -> None:
     """Refuse anything but booleans, integers and floats."""
-    # bfloat16 and the other ml_dtypes have the kind "V", like records, but do cast to floats.
-    if dtype.kind not in "biuf" and not (dtype.kind == "V" and np.can_cast(dtype, np.float64)):
+    if not is_real(dtype):
         found = {"c": "complex numbers", "U": "strings", "S": "strings", "O": "Python objects"}
         raise TypeError(
             f"{name} must hold real numbers, got {found.get(dtype.kind, 'values')} "
@@ -54,3 +59,18 @@ def drop_rows(batches: Iterable[Batch], count: int) -> Iterator[Batch]:
         elif count < rows:
             yield batch[count:]
         count = max(count - rows, 0)
+
+
+def same_channels(named_batches: Iterable[tuple[str, Batch]]) -> Iterator[Batch]:
+    """Yield the batches, refusing one whose rows differ in shape from the first."""
+    expected = None
+    for name, batch in named_batches:
+        if expected is None and batch.shape[0]:
+            expected = batch.shape[1:]
+        if batch.shape[1:] == expected:
+            yield batch
+        elif batch.shape[0]:
+            raise ValueError(
+                f"{name} has rows of shape {batch.shape[1:]}, but earlier rows have shape "
+                f"{expected}: axis 0 counts labels, and the other axes must agree"
+            )

@@ -1,0 +1,214 @@
+"""Raw binary and `.npy` files.
+
+Values are copied into reused buffers. A memory map is a little faster, but its pages count as
+resident memory, and a file that is truncated under it kills the process.
+"""
+
+import contextlib
+import dataclasses
+import io
+import math
+import re
+import shutil
+import tempfile
+import tokenize
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .base import Batch, drop_rows, require_real
+from .file import File, FileSource, reading
+from .memory import ArrayColumns
+from .options import ReadOptions
+from .prefetch import batch_rows, reused_buffers
+
+_SIGNATURES = {
+    b"\x93NUMPY": "a .npy file",
+    b"PK\x03\x04": "a .npz or zip file",
+    b"PAR1": "a Parquet file",
+    b"\x89HDF": "an HDF5 file",
+    b"\x1f\x8b\x08": "gzip data",
+    b"RIFF": "a WAV file",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Packing:
+    """How an array lies in a stream of bytes. `length` is None for "until the end"."""
+
+    dtype: np.dtype
+    length: int | None
+    row_shape: tuple[int, ...]
+    offset: int
+    fortran_order: bool = False
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.row_shape) * self.dtype.itemsize
+
+    def check_size(self, size: int, name: str) -> None:
+        """Refuse a stream of `size` bytes that does not hold exactly this array."""
+        whole, spare = divmod(max(0, size - self.offset), max(1, self.row_bytes))
+        if self.length is None:
+            if size < self.offset:
+                raise ValueError(f"{name} has {size:,} bytes, fewer than offset {self.offset:,}")
+            if spare:
+                raise ValueError(
+                    f"{name} ends {spare} bytes into row {whole + 1:,}, and a row of {self.dtype} "
+                    f"has {self.row_bytes}: it is cut short, or --dtype is wrong"
+                )
+            return
+        expected = self.offset + self.length * self.row_bytes
+        if size < expected:
+            raise ValueError(
+                f"{name} is cut short: it ends at byte {size:,} of {expected:,}, "
+                f"and should hold {self.length:,} rows"
+            )
+        if size > expected:
+            raise ValueError(
+                f"{name} goes on after its array ends at byte {expected:,}: it is still being "
+                "written, or holds several arrays, which need a file each"
+            )
+
+
+def npy_packing(stream: Any, name: str) -> Packing:
+    """Parse the header of a `.npy` stream."""
+    with reading(name, ValueError, SyntaxError, tokenize.TokenError):
+        if np.lib.format.read_magic(stream) == (1, 0):
+            shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
+        else:
+            shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(stream)
+    length = shape[0] if shape else 1
+    return Packing(dtype, length, shape[1:], stream.tell(), fortran_order and len(shape) > 1)
+
+
+def read_packed(
+    stream: Any, packing: Packing, start: int, name: str, *, seek: bool, step: int | None = None
+) -> Iterator[np.ndarray]:
+    """Yield aligned, C-ordered, native-endian batches of `step` rows from a stream at byte 0."""
+    if packing.row_bytes == 0:
+        raise ValueError(f"{name} has no channels: its rows have shape {packing.row_shape}")
+    if packing.length is not None and start >= packing.length:
+        return
+    step = step or batch_rows(packing.row_shape)
+    buffers = reused_buffers(
+        (min(step, packing.length or step), *packing.row_shape), packing.dtype.newbyteorder("=")
+    )
+    if packing.fortran_order:
+        batches = _by_column(stream, packing, start, name, seek, buffers)
+    elif seek:
+        position = stream.seek(packing.offset + start * packing.row_bytes)
+        batches = _by_row(stream, packing, position, name, buffers)
+    else:
+        batches = _by_row(stream, packing, len(stream.read(packing.offset)), name, buffers)
+        batches = drop_rows(batches, start)
+    for batch in batches:
+        yield batch if packing.dtype.isnative else _to_native(batch, packing.dtype)
+
+
+def _to_native(batch: np.ndarray, stored: np.dtype) -> np.ndarray:
+    batch[...] = batch.view(stored)
+    return batch
+
+
+def _by_row(
+    stream: Any, packing: Packing, position: int, name: str, buffers: Iterator[np.ndarray]
+) -> Iterator[np.ndarray]:
+    for buffer in buffers:
+        count = stream.readinto(buffer.reshape(-1).view(np.uint8).data)
+        position += count
+        if count < buffer.nbytes:
+            packing.check_size(position, name)
+        if count:
+            yield buffer[: count // packing.row_bytes]
+        if count < buffer.nbytes:
+            return
+
+
+def _by_column(
+    stream: Any, packing: Packing, start: int, name: str, seek: bool, buffers: Iterator[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """Fortran order: each channel lies whole, so a batch takes one piece of every channel."""
+    assert packing.length is not None
+    with contextlib.ExitStack() as stack:
+        if not seek:
+            spool = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, spool)
+            packing.check_size(spool.tell(), name)
+            stream = spool
+        while start < packing.length:
+            batch = next(buffers)[: packing.length - start]
+            pieces = np.empty(batch.shape[::-1], batch.dtype)
+            for channel, piece in enumerate(pieces.reshape(-1, len(batch))):
+                stream.seek(packing.offset + (channel * packing.length + start) * piece.itemsize)
+                if stream.readinto(piece.view(np.uint8)) < piece.nbytes:
+                    raise ValueError(f"{name} was cut short while it was being read")
+            batch[...] = pieces.T
+            start += len(batch)
+            yield batch
+
+
+class PackedSource(FileSource):
+    """An array that fills a file."""
+
+    def __init__(self, file: File, options: ReadOptions, rows: bool, packing: Packing) -> None:
+        super().__init__(file, options, rows)
+        self.columns = ArrayColumns(packing.dtype, packing.row_shape, options, rows, self.name)
+        if file.size is not None:
+            packing.check_size(file.size, self.name)
+            if packing.length is None:
+                length = (file.size - packing.offset) // packing.row_bytes
+                packing = dataclasses.replace(packing, length=length)
+        self.packing, self.length = packing, packing.length
+        self.channel_names = self.columns.channel_names
+
+    def read(self, start: int) -> Iterator[Batch]:
+        seek = self.file.size is not None
+        with self.file.open() as stream:
+            batches = read_packed(stream, self.packing, start, self.name, seek=seek)
+            yield from map(self.columns.take, batches)
+
+
+def open_npy(file: File, options: ReadOptions, rows: bool) -> FileSource:
+    """Open a `.npy` file. Object arrays are refused, so nothing is ever unpickled."""
+    return PackedSource(file, options, rows, npy_packing(io.BytesIO(file.head(2**14)), file.name))
+
+
+def open_raw(file: File, options: ReadOptions, rows: bool) -> FileSource:
+    """Open a file of bare values of `options.dtype`."""
+    dtype = _parse_dtype(options.dtype)
+    if options.format is None and not options.offset:
+        _refuse_other_formats(file, dtype)
+    row_shape = () if options.channels is None else (options.channels,)
+    return PackedSource(file, options, rows, Packing(dtype, None, row_shape, options.offset))
+
+
+def _parse_dtype(given: Any) -> np.dtype:
+    import ml_dtypes  # noqa: F401  (comes with JAX, and teaches NumPy the name "bfloat16")
+
+    problem = (
+        f"raw binary needs a dtype with a size, such as float32, int16 or '>f8', got {given!r}"
+    )
+    if given is None or (isinstance(given, str) and given in ("float", "int", "uint", "long")):
+        raise ValueError(problem)  # C and NumPy give those names different sizes
+    try:
+        dtype = np.dtype(given)
+    except (TypeError, SyntaxError) as error:
+        raise ValueError(problem) from error
+    if dtype.names is None:
+        require_real(dtype, "raw binary")
+    return dtype
+
+
+def _refuse_other_formats(file: File, dtype: np.dtype) -> None:
+    """Any bytes at all can be read as numbers, so look for signs that these are not."""
+    head = file.head(4096)
+    found = next((kind for mark, kind in _SIGNATURES.items() if head.startswith(mark)), None)
+    if re.fullmatch(rb"(\xef\xbb\xbf)?[\t\n\r -~]+", head) and re.search(rb"[0-9]\r?\n", head):
+        found = "text"
+    if found:
+        raise ValueError(
+            f"{file.name} looks like {found}, not bare {dtype} values: "
+            "leave out --dtype, or insist with --format raw"
+        )

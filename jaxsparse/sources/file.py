@@ -1,0 +1,163 @@
+"""A file or a pipe as bytes, and the base of the sources that read one."""
+
+import abc
+import bz2
+import contextlib
+import gzip
+import hashlib
+import io
+import lzma
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+from .base import Batch, Source
+from .options import ReadOptions
+from .paths import STDIN
+from .prefetch import read_ahead
+
+_DECOMPRESSORS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+class File:
+    """A path, or "-" for standard input.
+
+    Attributes:
+        suffix: The format's suffix in lower case: ".csv" for "A.CSV.gz".
+        is_pipe: Whether the bytes can be read only once.
+        size: The number of bytes that `open` gives, where it can seek among them.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = Path(path)
+        self.name = "standard input" if path == STDIN else repr(path)
+        self.is_pipe = path == STDIN or not self.path.is_file()
+        self._decompress = _DECOMPRESSORS.get(self.path.suffix.lower())
+        self.suffix = Path(self.path.stem if self._decompress else path).suffix.lower()
+        self.size = None if self.is_pipe or self._decompress else self.path.stat().st_size
+        self._is_stdin = path == STDIN
+        self._pipe: _Pipe | None = None
+
+    def head(self, count: int) -> bytes:
+        """The first `count` bytes, or all if there are fewer. `open` gives them again."""
+        with reading(self.name):
+            if self.is_pipe:
+                return self._connect().look_ahead(count)
+            with self.open() as stream:
+                return stream.read(count)
+
+    def open(self) -> Any:
+        """A buffered binary stream from the first byte."""
+        if not self.is_pipe:
+            return self._open_path()
+        pipe = self._connect()
+        if pipe.taken:
+            raise ValueError(f"{self.name} can be read only once: save it to a file first")
+        pipe.taken = True
+        return io.BufferedReader(pipe)
+
+    def _open_path(self) -> Any:
+        return self._decompress(self.path) if self._decompress else self.path.open("rb")
+
+    def _connect(self) -> "_Pipe":
+        if self._pipe is None:
+            self._pipe = _Pipe(sys.stdin.buffer if self._is_stdin else self._open_path())
+        return self._pipe
+
+
+class _Pipe(io.RawIOBase):
+    """A stream that cannot seek, with a way to see its first bytes."""
+
+    def __init__(self, stream: Any) -> None:
+        self.taken = False
+        self._owner = stream
+        # Empty the stream's buffer and then read below it: a thread that waits inside the
+        # buffer of sys.stdin holds a lock that makes Python abort at exit.
+        self._seen = bytearray(stream.read1())
+        self._stream = getattr(stream, "raw", stream)
+        with contextlib.suppress(ImportError, AttributeError, OSError):  # Linux pipes only
+            import fcntl
+
+            fcntl.fcntl(stream.fileno(), fcntl.F_SETPIPE_SZ, 2**20)  # far fewer context switches
+
+    def look_ahead(self, count: int) -> bytes:
+        while len(self._seen) < count and (more := self._stream.read(count - len(self._seen))):
+            self._seen += more
+        return bytes(self._seen[:count])
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._seen:
+            count = min(len(buffer), len(self._seen))
+            buffer[:count] = self._seen[:count]
+            del self._seen[:count]
+            return count
+        received = self._stream.readinto(buffer)
+        if received is None:  # a buffered reader would take this pause for the end
+            raise OSError("the pipe is in non-blocking mode: pass it through cat")
+        return received
+
+
+@contextlib.contextmanager
+def reading(place: str, *library_errors: type[Exception]) -> Iterator[None]:
+    """Restate a library's complaint about a damaged file in one line that names the file."""
+    try:
+        yield
+    except (*_DAMAGE, *library_errors) as error:
+        if getattr(error, "errno", None):  # the system's own errors keep their type
+            raise
+        cause = " ".join(str(error).split())[:200]
+        raise ValueError(
+            f"cannot read {place}, which is cut short, damaged or in another format: {cause}"
+        ) from error
+
+
+class FileSource(Source):
+    """One file. Subclasses check it in `__init__` and read it in `read`."""
+
+    library_errors: tuple[type[Exception], ...] = ()
+
+    def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
+        self.file, self.options, self.rows = file, options, rows
+        self.name, self.repeatable = file.name, not file.is_pipe
+
+    @abc.abstractmethod
+    def read(self, start: int) -> Iterator[Batch]:
+        """Yield the rows from `start` on. Runs on the reading thread."""
+
+    def batches(self, start: int = 0) -> Iterator[Batch]:
+        return read_ahead(self._read_with_place(start))
+
+    def _read_with_place(self, row: int) -> Generator[Batch, None, None]:
+        batches = self.read(row)
+        while True:
+            place = f"{self.name} past row {row:,}" if row else self.name
+            with reading(place, *self.library_errors):
+                batch = next(batches, None)
+            if batch is None:
+                return
+            row += batch.shape[0]
+            yield batch
+
+    def fingerprint(self) -> str | None:
+        if self.file.is_pipe:
+            return None
+        status = self.file.path.stat()
+        # The change time catches an edit that put the modification time back.
+        facts = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, self.options, self.rows)
+        digest = hashlib.sha256(repr(facts).encode())
+        with self.file.path.open("rb") as stream:  # some file systems keep coarse times
+            for sixteenth in range(17):
+                stream.seek(max(0, status.st_size - 4096) * sixteenth // 16)
+                digest.update(stream.read(4096))
+        return digest.hexdigest()

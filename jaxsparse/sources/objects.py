@@ -1,0 +1,118 @@
+"""Tell arrays, tables and iterables of batches apart."""
+
+import itertools
+import numbers
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Set as AbstractSet
+from typing import Any
+
+import numpy as np
+
+from .base import Batch, Source, drop_rows, same_channels
+from .formats import open_files
+from .frames import open_frame
+from .memory import ArraySource, content_digest
+from .options import ReadOptions
+
+_SCALARS = (numbers.Number, np.bool_)
+_PATHS = (str, os.PathLike)
+
+
+def open_source(source: Any, options: ReadOptions | None = None, *, rows: bool = False) -> Source:
+    """Open anything that holds labels as a `Source`.
+
+    Args:
+        source: An array, a list of numbers, a table, an iterable of batches, a path, a pattern,
+            a list of paths, or "-" for standard input. A `Source` is returned as it is.
+        options: How to read files, and which columns to take.
+        rows: Take a table's columns of numbers as one matrix, and accept SciPy sparse matrices.
+
+    >>> [batch.tolist() for batch in open_source(iter([[1, 2], [3]])).batches(start=1)]
+    [[2], [3]]
+    """
+    options = options or ReadOptions()
+    if isinstance(source, Source):
+        return source
+    if isinstance(source, _PATHS):
+        return open_files([source], options, rows)
+    is_list = isinstance(source, list | tuple)
+    if is_list and source and all(isinstance(item, _PATHS) for item in source):
+        return open_files(source, options, rows)
+    if frame := open_frame(source, options, rows):
+        return frame
+    if hasattr(source, "shape") or (is_list and not _holds_batches(source)):
+        return ArraySource(source, options, rows, "the source")
+    if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | AbstractSet):
+        return IterableSource(source, options, rows)
+    raise TypeError(
+        "the source must be an array, a table, an iterable of batches or a path, "
+        f"got {repr(source)[:60]}"
+    )
+
+
+def _holds_batches(items: Sequence[Any]) -> bool:
+    """A list of arrays or tables is a stream. A list of numbers or of lists is one array."""
+    first = items[0] if items else 0
+    if isinstance(first, (*_SCALARS, list, tuple, str, type(None))):
+        return False
+    return getattr(first, "ndim", None) != 0
+
+
+class IterableSource(Source):
+    """Batches from the caller. It is never read ahead, as it may reuse its buffers."""
+
+    def __init__(self, items: Iterable[Any], options: ReadOptions, rows: bool) -> None:
+        self.items, self.options, self.rows = items, options, rows
+        self.repeatable = not isinstance(items, Iterator)
+        self._started = False
+        if isinstance(items, list | tuple):
+            shapes = [getattr(item, "shape", ()) for item in items]
+            self.length = sum(shape[0] for shape in shapes) if all(shapes) else None
+
+    def batches(self, start: int = 0) -> Iterator[Batch]:
+        if self._started and not self.repeatable:
+            raise ValueError("the source is an iterator and can be read only once: pass a list")
+        self._started = True
+        return drop_rows(same_channels(self._named_batches()), start)
+
+    def _named_batches(self) -> Iterator[tuple[str, Batch]]:
+        plain = not self.options.columns
+        for number, item in enumerate(self._grouped(), 1):
+            name = f"batch {number}"
+            if plain and type(item) is np.ndarray and item.ndim and item.dtype.kind in "biuf":
+                yield name, item
+                continue
+            part = self._open(item, name)
+            if number == 1:
+                self.channel_names = part.channel_names
+            if part.channel_names != self.channel_names:
+                raise ValueError(
+                    f"{name} has the columns {part.channel_names}, "
+                    f"but batch 1 has {self.channel_names}: choose them with column="
+                )
+            yield from ((name, batch) for batch in part.batches())
+
+    def _grouped(self) -> Iterator[Any]:
+        """The items, with runs of single numbers gathered into lists."""
+        for scalar, run in itertools.groupby(self.items, lambda item: isinstance(item, _SCALARS)):
+            if scalar:
+                while gathered := list(itertools.islice(run, 2**16)):
+                    yield gathered
+            else:
+                yield from run
+
+    def _open(self, item: Any, name: str) -> Source:
+        if isinstance(item, os.PathLike):
+            return open_files([item], self.options, self.rows)
+        if isinstance(item, list | tuple) and _holds_batches(item):
+            raise TypeError(
+                f"{name} is a {type(item).__name__} of {len(item)} arrays, as in (x, y): "
+                "yield one array at a time"
+            )
+        frame = open_frame(item, self.options, self.rows)
+        return frame or ArraySource(item, self.options, self.rows, name)
+
+    def fingerprint(self) -> str | None:
+        # Any other iterable, such as a loader that shuffles, may differ from pass to pass.
+        return content_digest(self.batches()) if isinstance(self.items, Sequence) else None

@@ -1,0 +1,197 @@
+"""CSV, TSV and plain text, parsed by Arrow in blocks of whole lines.
+
+Cutting the blocks here, instead of in Arrow's streaming reader, lets every core parse, and lets an
+error name its line.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxsparse import checks
+
+from . import cells, columns
+from .arrow import to_numpy
+from .base import Batch, drop_rows
+from .file import File, FileSource
+from .layout import MAX_LINE_BYTES, find_layout
+from .options import ReadOptions
+from .prefetch import read_ahead
+
+BLOCK_BYTES = 2**23
+_TOTALS = re.compile(rb'(?i)[\r\n][",;\t |]*(grand |sub)?(totals?|sum):?"?[,;\t |].*[\s,;|]*\Z')
+
+
+class TextSource(FileSource):
+    """Values are float64. An empty cell or "NA" is NaN, and any other bad cell is an error."""
+
+    def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
+        super().__init__(file, options, rows)
+        checks.import_extra("pyarrow.csv", "tables")
+        layout = find_layout(file, options)
+        if layout is None:
+            self.length = 0
+            return
+        self.layout, self.filler = layout, cells.filler(layout.delimiter)
+        try:
+            self.selection = columns.select(
+                layout.names, layout.candidates, options, rows, self.name
+            )
+        except ValueError as error:
+            raise ValueError(f"{error}{layout.advice}") from None
+        self.channel_names = self.selection.channel_names
+
+    def read(self, start: int) -> Iterator[Batch]:
+        if self.length != 0:
+            yield from drop_rows(self._parsed(), start)
+
+    def _parsed(self) -> Iterator[np.ndarray]:
+        line, ending = self.layout.line, b""
+        for block, lines in read_ahead(self._blocks()):
+            table = self._parse(block, line, lines)
+            line, ending = line + lines, ending[-4096:] + block[-4096:]
+            if table is not None and table.num_rows:
+                yield self.selection.assemble([to_numpy(column) for column in table.columns])
+        if totals := _TOTALS.search(ending):
+            raise ValueError(
+                f"the last row of {self.name}, {totals[0].strip().decode(errors='replace')[:40]!r},"
+                " is a total, which would count as a label: remove it"
+            )
+
+    def _blocks(self) -> Generator[tuple[bytes, int], None, None]:
+        """Runs of whole rows, each with its number of lines."""
+        with self.file.open() as stream:
+            stream.read(self.layout.offset)
+            rest = b""
+            while data := stream.read(BLOCK_BYTES):
+                if end := _end_of_rows(rest, data):
+                    yield _with_line_count(rest + memoryview(data)[:end])
+                    rest = b""
+                rest += data[end:]
+                if len(rest) > MAX_LINE_BYTES:
+                    raise ValueError(f"{self.name} has a line of over {MAX_LINE_BYTES:,} bytes")
+            if rest:
+                yield _with_line_count(rest + b"\n")
+
+    def _parse(self, block: bytes, line: int, lines: int) -> Any:
+        """Arrow takes most blocks as they are. Tidying and finding a fault are slower."""
+        import pyarrow
+
+        if self.layout.delimiter == cells.BLANKS:
+            block = _single_spaces(block)
+        if b"#" not in block:
+            try:
+                table = self._read_csv(block)
+            except pyarrow.ArrowInvalid:
+                pass
+            else:
+                # Either may be harmless, or a row of bare delimiters, or a quote left open.
+                nulls = all(column.null_count for column in table.columns)
+                if not nulls and (table.num_rows == lines or b'"' not in block):
+                    return table
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        tidy = self.filler.sub(b"", block)
+        if not tidy:
+            return None
+        try:
+            table = self._read_csv(tidy)
+        except pyarrow.ArrowInvalid as error:
+            self._raise_first_fault(block, line)
+            cause = " ".join(str(error).split())[:200]
+            raise ValueError(f"cannot read {self.name} from line {line:,} on: {cause}") from error
+        if table.num_rows != tidy.count(b"\n"):
+            self._raise_first_fault(block, line)
+        return table
+
+    def _read_csv(self, block: bytes) -> Any:
+        import pyarrow
+        from pyarrow import csv
+
+        names = columns.positions(len(self.layout.names))
+        chosen = [names[i] for i in self.selection.indices]
+        # Arrow's pieces must hold whole rows, and it pays for every column of every piece.
+        piece = max(2**19, 1024 * len(names))
+        return csv.read_csv(
+            pyarrow.BufferReader(block),
+            csv.ReadOptions(column_names=names, block_size=piece),
+            csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=b'"' in block),
+            csv.ConvertOptions(
+                include_columns=chosen,
+                column_types=dict.fromkeys(chosen, pyarrow.float64()),
+                null_values=list(cells.MISSING),
+                decimal_point=self.options.decimal,
+            ),
+        )
+
+    def _raise_first_fault(self, block: bytes, first_line: int) -> None:
+        """Go through the block row by row, and raise an error if one is bad."""
+        names = self.layout.names
+        blanked = self.filler.sub(lambda match: match[0][-1:], block).decode(errors="replace")
+        reader = csv.reader(io.StringIO(blanked), delimiter=self.layout.delimiter, strict=True)
+        line = first_line
+        try:
+            for row in reader:
+                if row and len(row) != len(names):
+                    raise ValueError(
+                        f"line {line:,} of {self.name} has {len(row)} cells, not {len(names)}: "
+                        f"{self.layout.delimiter.join(row)[:60]!r}; {self._advice(row)}"
+                    )
+                for i in self.selection.indices if row else ():
+                    cell = row[i].strip(" \t")
+                    if cell not in cells.MISSING and not cells.is_number(
+                        cell, self.options.decimal
+                    ):
+                        raise ValueError(
+                            f"line {line:,} of {self.name} has {cell[:40]!r} in column "
+                            f"{names[i]!r}, which is not a number; {self._advice([cell], line)}"
+                        )
+                line = first_line + reader.line_num
+        except csv.Error as error:
+            raise ValueError(
+                f"line {line:,} of {self.name} has a quote that is not closed properly: {error}"
+            ) from error
+
+    def _advice(self, row: list[str], line: int | None = None) -> str:
+        if line is None:
+            if len(row) < len(self.layout.names):
+                return "the file is cut short there, or the line is not part of the table"
+            return "quote cells that hold the delimiter; for decimal commas give --decimal ,"
+        if cells.is_number(row[0]):
+            other = "," if self.options.decimal == "." else "."
+            return f"if {other!r} is the decimal mark, give --decimal {other}"
+        if cells.is_word(row[0]) and line < self.layout.line + 20:
+            return f"if the data begin below it, give --skip-rows {line}"
+        return f"write it like -1234{self.options.decimal}5, or leave the cell empty"
+
+
+def _end_of_rows(rest: bytes, data: bytes) -> int:
+    """The end of the last line of `data` that is not inside quotes; 0 if there is none."""
+    newline = b"\n" if b"\n" in data else b"\r"
+    last = end = data.rfind(newline, 0, len(data) - (newline == b"\r")) + 1
+    if b'"' not in data and b'"' not in rest:
+        return last
+    quotes = rest.count(b'"') + int(
+        np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord('"'))
+    )
+    for _ in range(100):
+        if quotes % 2 == 0 or end == 0:
+            return end
+        previous = data.rfind(newline, 0, end - 1) + 1
+        quotes, end = quotes - data.count(b'"', previous, end), previous
+    return last  # a lone quote inside a cell, as in 5" disk
+
+
+def _with_line_count(block: bytes) -> tuple[bytes, int]:
+    return block, int(np.count_nonzero(np.frombuffer(block, np.uint8) == block[-1]))
+
+
+def _single_spaces(block: bytes) -> bytes:
+    """Turn aligned columns into cells with one space between them, and none around."""
+    text = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
+    text = text[(text != ord(" ")) | np.append(text[1:] > ord(" "), False)]  # before a blank
+    text = text[(text != ord(" ")) | np.append(False, text[:-1] > ord(" "))]  # at a line's start
+    return text.tobytes()
