@@ -9,3 +9,8 @@ from .stream.summary import cumulants as cumulants
 from .stream.summary import moments as moments
 from .stream.update import merge as merge
 from .stream.update import update as update
+from .closeness.counting import count_bits as count_bits
+from .closeness.counts import BitCounts as BitCounts
+from .closeness.tester import closeness_test as closeness_test
+from .saving import load as load
+from .saving import save as save

@@ -1,0 +1,90 @@
+"""Options that several commands share.
+
+A group of options is a function whose parameters are the options. `takes` gives a command those
+options in place of one of its own parameters, which receives what the function returns:
+
+    @takes(read=reading)
+    def command(files: Files, read: dict[str, Any], as_json: Json = False) -> None: ...
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Files = Annotated[
+    list[str],
+    Argument(metavar="FILE", help="Files or patterns, read in order; - is standard input."),
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def takes(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace each named parameter of a command with a group of options."""
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            values = {
+                name: group(**{option: given.pop(option) for option in members[name]})
+                for name, group in groups.items()
+            }
+            command(**given, **values)
+
+        parameters = [
+            parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for name, own in inspect.signature(command).parameters.items()
+            for parameter in (members[name].values() if name in members else [own])
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def reading(
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="A table's column, or the array of an .npz or HDF5 file: a name, a position "
+            "from 1, or a pattern such as 'ch*'. Repeat it for several.",
+        ),
+    ] = None,
+    dtype: Annotated[
+        str | None, Option(metavar="TYPE", help="Raw binary: the type, such as float32 or '>i2'.")
+    ] = None,
+    channels: Annotated[
+        int | None, Option(metavar="N", help="Raw binary: the number of interleaved channels.")
+    ] = None,
+    offset: Annotated[
+        int | None, Option(metavar="BYTES", help="Raw binary: the size of the header.")
+    ] = None,
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="Text: the decimal mark, . or ,")
+    ] = None,
+    delimiter: Annotated[
+        str | None, Option(metavar="CHAR", help="Text: the character between cells, or 'tab'.")
+    ] = None,
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Text: whether columns have names.")
+    ] = None,
+    skip_rows: Annotated[
+        int | None, Option(metavar="N", help="Text: the number of lines above the table.")
+    ] = None,
+    format: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="npy, npz, raw, parquet, hdf5 or text, if the suffix does not say."
+        ),
+    ] = None,
+) -> dict[str, Any]:
+    """Return the fields of `ReadOptions` that were given."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    if column is not None and len(column) == 1:
+        given["column"] = column[0]
+    return given

@@ -1,0 +1,34 @@
+"""Printing results, for people or as strict JSON."""
+
+import dataclasses
+import enum
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+
+def show(result: Any, as_json: bool) -> None:
+    """Print a result as it prints itself, or its fields under their Python names."""
+    print(json.dumps(plain(result), allow_nan=False) if as_json else result)
+
+
+def plain(value: Any) -> Any:
+    """Return `value` in JSON's types. NaN and infinity, which JSON lacks, become null.
+
+    Of a dataclass, fields that are private or hidden from its repr are left out.
+    """
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if dataclasses.is_dataclass(value):
+        shown = (f.name for f in dataclasses.fields(value) if f.repr and f.name[0] != "_")
+        return {name: plain(getattr(value, name)) for name in shown}
+    if hasattr(value, "_asdict"):
+        return plain(value._asdict())
+    if isinstance(value, Mapping):
+        return {key: plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry) for entry in value]
+    return plain(value.tolist()) if hasattr(value, "tolist") else value

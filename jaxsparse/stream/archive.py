@@ -1,0 +1,137 @@
+"""Named arrays of a stated kind in one file: versioned, checksummed and written atomically.
+
+The file is a ZIP archive of a JSON header and `.npy` members. See docs/file-format.md.
+"""
+
+import contextlib
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+VERSION = 1
+SUFFIX = ".sums"
+_HEADER = "jaxsparse.json"
+_FIRST_NAME_AT = 30  # where a ZIP file spells the name of its first member
+
+PathLike = str | os.PathLike[str]
+
+
+class Archive(NamedTuple):
+    """The contents of a saved file."""
+
+    kind: str
+    """What the arrays are, such as "power sums"."""
+    arrays: Mapping[str, np.ndarray]
+    details: Mapping[str, Any]
+    """Anything else that JSON can hold."""
+
+
+def write(path: PathLike, archive: Archive) -> None:
+    """Replace `path` with the archive, or else leave it as it was."""
+    header = {
+        "version": VERSION,
+        "kind": archive.kind,
+        "arrays": list(archive.arrays),
+        "details": dict(archive.details),
+    }
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as members:
+        # A bare ZipInfo has a fixed date, so that equal contents give equal files.
+        members.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
+        for name, array in archive.arrays.items():
+            with members.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+def read(path: PathLike, kind: str | None = None) -> Archive:
+    """Return the archive at `path`, which must be whole, and of `kind` if that is given."""
+    with Path(path).open("rb") as file:
+        if not _begins_archive(file):
+            raise ValueError(f"{path} was not saved by jaxsparse, or its start is damaged")
+        with refusing_damage(path):
+            members = zipfile.ZipFile(file)
+            header = json.loads(members.read(_HEADER))
+            newer = header["version"] > VERSION
+        if newer:
+            raise ValueError(
+                f"{path} has format version {header['version']}, and this jaxsparse reads up to "
+                f"version {VERSION}: upgrade jaxsparse"
+            )
+        with refusing_damage(path):
+            # Each member is read whole first, so that nothing is parsed before its CRC is checked.
+            arrays = {
+                name: np.load(io.BytesIO(members.read(f"{name}.npy")), allow_pickle=False)
+                for name in header["arrays"]
+            }
+            archive = Archive(header["kind"], arrays, dict(header["details"]))
+    if kind not in (None, archive.kind):
+        raise ValueError(f"{path} holds {archive.kind}, expected {kind}")
+    return archive
+
+
+def is_archive(path: PathLike) -> bool:
+    """Say whether this file is meant to be an archive, by its suffix or by its first bytes."""
+    path = Path(path)
+    if not path.is_file():  # looking into a pipe would eat its first bytes
+        return False
+    with path.open("rb") as file:
+        return path.suffix == SUFFIX or _begins_archive(file)
+
+
+@contextlib.contextmanager
+def refusing_damage(path: PathLike) -> Iterator[None]:
+    """Turn whatever goes wrong in decoding a saved file into one refusal."""
+    try:
+        yield
+    except (
+        zipfile.BadZipFile,
+        EOFError,
+        LookupError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ValueError(
+            f"{path} is damaged or cut short ({error}): copy or compute it again"
+        ) from error
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a draft that takes the place of `path` only once it is whole and on the disk."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"cannot write to {path}: expected the name of an ordinary file")
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.draft")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.errno is not None and error.filename in (None, str(draft)):
+            error.filename, error.filename2 = os.fspath(path), None
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def remove_drafts(path: PathLike) -> None:
+    """Delete the drafts of `path` that killed processes left behind."""
+    target = Path(path).resolve()
+    for entry in target.parent.glob(".*.draft"):
+        if entry.name.rsplit(".", 2)[0] == f".{target.name}":
+            entry.unlink(missing_ok=True)
+
+
+def _begins_archive(file: BinaryIO) -> bool:
+    start = file.read(_FIRST_NAME_AT + len(_HEADER))
+    return start.startswith(b"PK") and start[_FIRST_NAME_AT:] == _HEADER.encode()
