@@ -14,3 +14,7 @@ from .closeness.counts import BitCounts as BitCounts
 from .closeness.tester import closeness_test as closeness_test
 from .saving import load as load
 from .saving import save as save
+from .robust import RobustMean as RobustMean
+from .robust import contaminated_sample as contaminated_sample
+from .robust import robust_mean as robust_mean
+from .robust import tukey_depth as tukey_depth

@@ -1,0 +1,56 @@
+"""What `robust_mean` returns."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Estimate(NamedTuple):
+    """What one method found. The fields mean what they do in `RobustMean`."""
+
+    mean: np.ndarray
+    explanation: str
+    converged: bool = True
+    weights: np.ndarray | None = None
+    depth: int | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RobustMean:
+    """An estimate of the mean of the good rows.
+
+    Attributes:
+        mean: One float64 per column.
+        converged: False when the data does not fit what the method assumes, so that `mean`
+            should not be trusted until `explanation` has been read.
+        explanation: What happened, and what to try if it went wrong.
+        method: The method that ran.
+        count: The number of rows read.
+        non_finite: How many of them were left out for a NaN, an infinity or a masked value.
+        removed: The filter's removed weight, as a share of the other rows; 0 for other methods.
+        weights: The filter's weight on each row, from 0 (removed) to 1; None for other methods.
+        depth: The Tukey median's depth, an upper bound above two dimensions; otherwise None.
+        names: The columns' names, where the source has them.
+    """
+
+    mean: np.ndarray
+    converged: bool
+    explanation: str
+    method: str
+    count: int
+    non_finite: int
+    removed: float
+    weights: np.ndarray | None = dataclasses.field(repr=False)
+    depth: int | None
+    names: tuple[str, ...] | None
+
+    def __str__(self) -> str:
+        status = "" if self.converged else ", NOT CONVERGED"
+        if self.names is None:
+            values = np.array2string(self.mean, threshold=64, formatter={"all": "{:.12g}".format})
+        else:
+            width = max(map(len, self.names))
+            pairs = zip(self.names, self.mean, strict=True)
+            values = "\n".join(f"{name:{width}}  {value:.12g}" for name, value in pairs)
+        return f"Mean of {self.count:,} rows ({self.method}{status}):\n{values}\n{self.explanation}"
