@@ -45,4 +45,4 @@ def filler(delimiter: str) -> re.Pattern[bytes]:
     """Matches a line without data: blank, bare delimiters, or a comment (but not "#N/A")."""
     blank = b"[ \t" + re.escape(delimiter.encode()) + b"]*"
     quoted = b"" if delimiter == NO_DELIMITER else b'|""(?:' + blank + b'"")+' + blank
-    return re.compile(b"(?m)^(?:" + blank + quoted + rb"|[ \t]*#(?:[ \t#].*)?)(?:\n|\Z)")
+    return re.compile(b"(?m)^(?:" + blank + quoted + rb"|```|[ \t]*#(?:[ \t#].*)?)(?:\n|\Z)")

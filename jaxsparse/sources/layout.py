@@ -17,8 +17,12 @@ from .options import ReadOptions
 
 MAX_LINE_BYTES = 2**26
 _SAMPLE_LINES = 1000
+_WORDY_NUMBER = re.compile(r"\S+ [+-]?\d+[.,]\d+$")  # "about 1.5": a bad cell, or a name?
 _DELIMITERS = ("\t", ";", "|", ",", BLANKS, NO_DELIMITER)  # earlier ones win ties
-_DECORATION = re.compile(r"[\s,;|]*$|\s*#([\s#]|$)|[\s|+:]*[-=_*]{3}[-=_*\s|+:,;]*$")
+# Blank lines, comments, rules, code fences, and Excel's note of the delimiter.
+_DECORATION = re.compile(
+    r"[\s,;|]*$|\s*#([\s#]|$)|[\s|+:]*[-=_*]{3}[-=_*\s|+:,;]*$|```|\"?sep=.\"?\s*$"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +70,7 @@ def find_layout(file: File, options: ReadOptions) -> Layout | None:
         )
     width = _usual_width(table)
     table = [row for row in table if len(row) == width]
-    numeric = [i for i in range(width) if any(cells.is_meant_as_number(r[i]) for r in table)]
+    numeric = _numeric_columns(table)
     top = _Top(sample, delimiter, width, numeric, options, file.name)
     header, first = top.divide(rows)
 
@@ -108,7 +112,8 @@ def _sample(file: File, skip: int) -> tuple[list[_Row], bool]:
         size *= 4
     if b"\0" in head[:4096]:
         raise ValueError(
-            f"{file.name} is not UTF-8 text: for raw binary give --dtype, as in --dtype float32; "
+            f"{file.name} has NUL bytes, so it is not UTF-8 text: "
+            "for raw binary give --dtype, as in --dtype float32; "
             "for another format give --format; save UTF-16 text as UTF-8"
         )
     if not complete:
@@ -135,6 +140,16 @@ def _lines_in_row(lines: list[bytes]) -> int:
 
 def _usual_width(table: list[list[str]]) -> int:
     return collections.Counter(map(len, table)).most_common(1)[0][0]
+
+
+def _numeric_columns(table: list[list[str]]) -> list[int]:
+    """The columns where numbers are no fewer than words; failing that, those with any number."""
+    counts = [
+        (sum(map(cells.is_meant_as_number, column)), sum(map(cells.is_word, column)))
+        for column in zip(*table, strict=True)
+    ]
+    mostly = [i for i, (numbers, words) in enumerate(counts) if numbers >= max(words, 1)]
+    return mostly or [i for i, (numbers, _) in enumerate(counts) if numbers]
 
 
 def _find_delimiter(rows: list[str], decimal: str) -> str:
@@ -211,19 +226,20 @@ class _Top:
         return any(map(cells.is_number, values)) and not any(map(cells.is_word, values))
 
     def _may_be_data(self, row: list[str]) -> bool:
-        if len(row) == self.width and any(map(cells.is_meant_as_number, self._values(row))):
+        if not any(map(cells.is_word, row)):
             return True
-        return not any(map(cells.is_word, row)) or (
-            len(row) == self.width > 1
-            and all(row[i] for i in range(self.width) if i not in self.numeric)
-            and not any(map(cells.is_word, self._values(row)))
-        )
+        values = self._values(row)
+        gaps = all(value in cells.MISSING for value in values) and any(row[1:])  # as in "Ann,NA"
+        numbers = any(cells.is_meant_as_number(v) or _WORDY_NUMBER.match(v) for v in values)
+        return len(row) == self.width and (gaps or numbers)
 
     def _is_header(self, row: list[str]) -> bool:
         values = self._values(row)
         if not self.numeric[-1] < len(row) <= self.width + (not row[-1]):
             return False
         if len(values) > 1 and not any(row[1:]):  # a title, padded with delimiters
+            return False
+        if self.options.header is None and len(values) == 1 and _WORDY_NUMBER.match(values[0]):
             return False
         return any(map(cells.is_word, values)) and not any(map(cells.is_meant_as_number, values))
 
@@ -234,7 +250,7 @@ class _Top:
         indexed = not first[0]
         counted = first[indexed:] == [str(i) for i in range(len(first) - indexed)]
         fractions = all("." in cell for row in rest for cell in row[indexed:] if cell)
-        if mixed or (counted and rest and fractions):
+        if mixed or (counted and any(first) and rest and fractions):
             raise ValueError(
                 f"line {rows[0].line} of {self.name}, {rows[0].text.strip()[:40]!r}, may be column "
                 "names or data: give --header or --no-header, and --skip-rows for lines above it"

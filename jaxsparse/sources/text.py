@@ -115,8 +115,11 @@ class TextSource(FileSource):
         chosen = [names[i] for i in self.selection.indices]
         # Arrow's pieces must hold whole rows, and it pays for every column of every piece.
         piece = max(2**19, 1024 * len(names))
+        # Arrow's threads drop their input late, and abort if it is Python's and Python is exiting.
+        copy = pyarrow.allocate_buffer(len(block))
+        memoryview(copy).cast("B")[:] = block
         return csv.read_csv(
-            pyarrow.BufferReader(block),
+            pyarrow.BufferReader(copy),
             csv.ReadOptions(column_names=names, block_size=piece),
             csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=b'"' in block),
             csv.ConvertOptions(

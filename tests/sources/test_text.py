@@ -1,0 +1,179 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from jaxsparse.sources import ReadOptions, open_source
+
+Y = [1.5, -2, 2500.25]
+NAN = float("nan")
+NAMED = {"column": "y"}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="table.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("1.5\n-2\n2500.25", {}),
+        ("+1.5\n-2.\n2.50025E+03\n", {}),
+        ("\ufeff1.5\r\n-2\r\n2500.25\r\n", {}),
+        ("\ufeffy\r1.5\r-2\r2500.25\r", NAMED),
+        ("\n\nmy label\n\n  1.5 \n \t\n-2\n2500.25\n\n", {}),
+        ("Title\n\nData: Y\n------\n   1.5\n   -2\n   2500.25\n", {}),
+        ("# made today\n1.5\n# pause\n-2\n2500.25\n", {}),
+        ("```csv\ny\n1.5\n-2\n2500.25\n```\n", {}),
+        ("y\n1,5\n-2\n2500,25\n", {"decimal": ","}),
+        ("t, Y \n1, 1.5\n2, -2\n3, 2500.25\n", NAMED),
+        ("sep=;\nt;y\n1;1,5\n2;-2\n3;2500,25\n;\n;\n", {"column": "Y", "decimal": ","}),
+        ('t,y\n1,"1,5"\n2,"-2"\n3,"2500,25"\n', {"column": "y", "decimal": ","}),
+        ("t\ty\n1\t1.5\n2\t-2\n3\t2500.25\n", NAMED),
+        ("t|y\n1|1.5\n2|-2\n3|2500.25\n", NAMED),
+        ("t:y\n1:1.5\n2:-2\n3:2500.25\n", {"column": "y", "delimiter": ":"}),
+        ("  t      y\n  1    1.5 \r\n  2 \t  -2\n 30 2500.25\n", NAMED),
+        ("# t y\n1 1.5\n2 -2\n3 2500.25\n", NAMED),
+        ("1,1.5\n2,-2\n3,2500.25\n", {"column": 2}),
+        ("Run 7,,\nDate,2024-01-02,\n,,\nt,y,z\n1,1.5,0\n2,-2,0\n3,2500.25,0\n", NAMED),
+        ("t,y\ns,V\n1,1.5\n2,-2\n3,2500.25\n", NAMED),
+        ("Group,Group\nt,y\n1,1.5\n2,-2\n3,2500.25\n", NAMED),
+        ('"t","y"\n"1","1.5"\n"",""\n"2","-2"\n"3","2500.25"\n', NAMED),
+        ("y\n1.5,\n-2,\n2500.25,\n", {}),
+        (",y\n0,1.5\n1,-2\n2,2500.25\n", {}),
+        ('note,when,y\n"a,\nb",2024-01-02 10:00,1.5\n5" disk,,-2\nc;d,,2500.25\n', NAMED),
+        (b"name,y \xb5V\nJos\xe9,1.5\nb,-2\nc,2500.25\n", {}),
+        ("Ann 1.5\nBo -2\nCy 2500.25\n", {}),
+        ("7\n8\n1.5\n-2\n2500.25\n", {"skip_rows": 2}),
+        ("y\nV\n1.5\n-2\n2500.25\n", {"skip_rows": 2}),
+        ("2024\n1.5\n-2\n2500.25\n", {"header": True}),
+        ("t,2024\n1,1.5\n2,-2\n3,2500.25\n", {"header": True, "column": "2024"}),
+    ],
+)
+def test_tables_as_people_save_them(read, write, text, options):
+    assert read(write(text), **options).tolist() == Y
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("t,y\n1,2\n3,4\n", {}, "2 columns of numbers .'t', 'y'.*--column"),
+        ("t;y\n1;2,5\n3;4,5\n", {}, "2 columns of numbers"),
+        ("t,y\n1,2 V\n3,4 V\n", {}, "2 columns of numbers"),
+        ("t,y\n1,\n3,\n", {}, "2 columns of numbers"),
+        ("1,5\n2,25\n", {}, "--decimal ,"),
+        ("y\n1,5\n2,25\n", NAMED, "--decimal ,"),
+        ("t;y\n1;2\n3;4,5\n", NAMED, "line 3 .*'4,5'.*--decimal ,"),
+        ("y\n1.234\n2,5\n", {"decimal": ","}, "line 2 .*'1.234'"),
+        ("t,y\n1,2\n3,4\n", {"column": "z"}, "no column 'z'.*'t', 'y'"),
+        ("t,y\n1,2\n3,4\n", {"column": 0}, "position from 1 to 2"),
+        ("y,y\n1,2\n3,4\n", NAMED, "2 columns named 'y'"),
+        ("t,y\n1,2\n3,4\n", {"column": ["y", 2]}, "chosen 2 times"),
+        ("t,y\n1,2\n3,4\n5,6\n7", NAMED, "line 5 .*cut short"),
+        ("t,y\n1,2\n3,4,9\n5,6\n7,8\n", NAMED, "line 3 .*3 cells"),
+        ("y\noops\n1\n2\n", {}, "line 2 .*'oops'"),
+        ("1\n2\noops\n3\n4\n", {}, "line 3 .*'oops'"),
+        ("(2)\n1\n3\n", {}, "line 1 .*'.2.'"),
+        ("y\n1\n#DIV/0!\n3\n", {}, "line 3 .*#DIV/0!"),
+        ("y\n1\n2\n", {"header": False}, "line 1 .*'y'"),
+        ("about 1.5\n1\n2\n", {}, "line 1 .*--header"),
+        ("0,1\n0.5,1.5\n2.5,3.5\n", {"column": 2}, "line 1 .*--header"),
+        ("t,2024\n1,2\n3,4\n", {"column": 2}, "line 1 .*--header"),
+        ('y,note\n1,a\n2,"b\n3,c\n4,d\n5,e\n', {}, "line 3 .*quote"),
+        ("name,y\na,1\nb,2\nTotal,3\n", {}, "'Total,3'.*remove it"),
+        ("a\nb\nc\n", {}, "no numbers.*line 3"),
+        ("y\n1\n".encode("utf-16"), {}, "UTF-8"),
+        ("1 2 3\n", {}, "one to a line"),
+    ],
+)
+def test_doubtful_tables_are_refused_with_the_cause(read, write, text, options, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        read(write(text), **options)
+    assert "table.csv" in str(caught.value)
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("t,y\n1,\n2,5\n3, NA\n4,nan\n", NAMED),
+        ('y\n""\n5\n#N/A\nnull\n', {}),
+        ("NA\n5\nNaN\nn/a\n", {}),
+        ("Ann,NA\nBo,5\nCy,\nDi,\n", {}),
+    ],
+)
+def test_missing_cells_keep_their_rows(read, write, text, options):
+    assert_array_equal(read(write(text), **options), [NAN, 5, NAN, NAN])
+
+
+@pytest.mark.parametrize("text", ["", "\n\n", "y\n", "ch1,ch2\n"])
+def test_a_file_without_data_has_no_rows(read, write, text):
+    assert read(write(text)).size == 0
+
+
+def test_columns_as_channels_or_as_a_matrix(read, write):
+    path = write("id,t,ch1,CH2\na,0,1,2\nb,1,3,4\n")
+    assert open_source(path, ReadOptions(column="ch*")).channel_names == ("ch1", "CH2")
+    assert read(path, column=["ch2", "ch1"]).tolist() == [[2, 1], [4, 3]]
+    assert read(path, column=["ch1"]).tolist() == [1, 3]
+    assert read(path, rows=True).tolist() == [[0, 1, 2], [1, 3, 4]]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_late_bad_cell_is_placed_exactly(read, write, small_batches, newline):
+    lines = ["title", "", "t,y"] + [f"{i},{i}" if i % 7 else "" for i in range(1500)]
+    lines[1234] = "1,x"
+    with pytest.raises(ValueError, match=r"line 1,235 .*'x' in column 'y'"):
+        read(write(newline.join(lines)), column="y")
+
+
+def test_gzip_is_read_and_its_truncation_noticed(read, write):
+    values = np.random.default_rng(0).normal(size=30_000)
+    packed = gzip.compress("\n".join(map(str, values)).encode(), 1)
+    assert_array_equal(read(write(packed, "y.CSV.gz"), start=7), values[7:])
+    with pytest.raises(ValueError, match=r"cut\.csv\.gz.*cut short"):
+        read(write(packed[:-100], "cut.csv.gz"))
+
+
+@settings(
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(
+    rows=st.lists(
+        st.tuples(st.text('a ,;"\n\t').map("a{}b".format), st.floats(allow_nan=False)),
+        min_size=1,
+        max_size=60,
+    ),
+    sep=st.sampled_from(",;\t"),
+    decimal=st.sampled_from(".,"),
+    newline=st.sampled_from(["\n", "\r\n"]),
+    index=st.booleans(),
+)
+def test_what_pandas_writes_is_read_exactly(
+    read, tmp_path, small_batches, rows, sep, decimal, newline, index
+):
+    frame = pd.DataFrame(rows, columns=["note", "y"])
+    frame.to_csv(tmp_path / "t.csv", sep=sep, decimal=decimal, lineterminator=newline, index=index)
+    assert_array_equal(read(tmp_path / "t.csv", column="y", decimal=decimal), frame["y"])
+
+
+@pytest.mark.parametrize("name", ["Lew", "Lottery", "Mavro", "Michelso", "NumAcc1", "NumAcc4"])
+def test_nist_files_give_their_certified_mean(read, name):
+    path = Path(__file__).parents[3] / "shared" / "data" / "nist_strd" / f"{name}.dat"
+    if not path.exists():
+        pytest.skip("the NIST reference sets are absent")
+    line = next(line for line in path.read_text().splitlines() if "ybar" in line)
+    assert read(path).mean() == pytest.approx(float(line.split(":")[1].split()[0]), rel=1e-13)
