@@ -18,3 +18,11 @@ from .robust import RobustMean as RobustMean
 from .robust import contaminated_sample as contaminated_sample
 from .robust import robust_mean as robust_mean
 from .robust import tukey_depth as tukey_depth
+from .training.estimates import SparsityEstimate as SparsityEstimate
+from .training.estimates import sparsity_estimate as sparsity_estimate
+from .training.monitor import MonitorState as MonitorState
+from .training.monitor import label_sums as label_sums
+from .training.monitor import monitor as monitor
+from .training.monitor import reset_monitor as reset_monitor
+from .training.probes import gradient_probes as gradient_probes
+from .training.probes import probe_direction as probe_direction

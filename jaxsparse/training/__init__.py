@@ -1,0 +1,1 @@
+"""The sparsity test inside JAX training loops."""
