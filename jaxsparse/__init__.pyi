@@ -26,3 +26,11 @@ from .training.monitor import monitor as monitor
 from .training.monitor import reset_monitor as reset_monitor
 from .training.probes import gradient_probes as gradient_probes
 from .training.probes import probe_direction as probe_direction
+from .sparsity.planning import Plan as Plan
+from .sparsity.planning import plan as plan
+from .sparsity.profile import SparsityProfile as SparsityProfile
+from .sparsity.profile import sparsity_profile as sparsity_profile
+from .sparsity.result import ChannelResults as ChannelResults
+from .sparsity.result import SparsityResult as SparsityResult
+from .sparsity.result import Verdict as Verdict
+from .sparsity.tester import sparsity_test as sparsity_test

@@ -14,6 +14,7 @@ from jaxsparse.laws.families import (
     zero,
 )
 from jaxsparse.laws.law import Law, from_standard_moments
+from jaxsparse.laws.recorded import from_samples
 from jaxsparse.laws.scipy_laws import from_scipy
 from jaxsparse.laws.spelling import SPELLINGS, parse
 
@@ -25,6 +26,7 @@ __all__ = [
     "bernoulli",
     "discrete",
     "exponential",
+    "from_samples",
     "from_scipy",
     "from_standard_moments",
     "laplace",

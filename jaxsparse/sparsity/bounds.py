@@ -1,0 +1,101 @@
+"""Confidence intervals: the range of a quantity over the candidates that the labels allow.
+
+A candidate is allowed if its misfit exceeds the best by at most a threshold. Each end is first
+sought under the fit's covariance, and then again under the covariance of the candidate found
+there, since an end must be judged as if it were the truth.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from jaxsparse.sparsity import starts
+from jaxsparse.sparsity.fit import Fit
+from jaxsparse.sparsity.model import Candidates, Model
+from jaxsparse.sparsity.search import Found, Goal, climb, descend
+
+LOWER, UPPER = 0, 1
+SIDES = np.array([-1.0, 1.0])
+STEPS = 30
+KNOBS = dict(extra=0.2, union=0)
+
+
+class Interval(NamedTuple):
+    """The ends of an interval, lower first, with the candidate, metric and limit at each."""
+
+    ends: np.ndarray
+    batch: Candidates
+    whites: np.ndarray
+    limits: np.ndarray
+
+
+def critical_value(error: float) -> float:
+    """Return how many standard errors a two-sided interval that may miss this often must reach."""
+    return KNOBS["extra"] - float(ndtri(error / 2))
+
+
+def tail_share(model: Model, k: int) -> Goal:
+    """Return the squared distance from k-sparse as a goal."""
+    tail = model.total - model.head(k)
+
+    def goal(batch: Candidates) -> tuple[np.ndarray, np.ndarray]:
+        total = batch.parameters @ model.total + 1e-12
+        share = batch.parameters @ tail / total
+        return share, (tail - share[:, None] * model.total) / total[:, None]
+
+    return goal
+
+
+def distance_interval(fit: Fit, k: int, error: float) -> Interval:
+    """Return the interval for the squared distance from k-sparse."""
+    move = min(0.2, 0.7 * fit.sample.count**-0.25)
+    sparser = starts.sparser_rivals(fit.model, fit.best, k)
+    denser = starts.denser_rivals(fit.model, fit.best, k, move)
+    found = interval(fit, tail_share(fit.model, k), error, sparser, denser)
+    return found._replace(ends=np.where(found.ends < 1e-10, 0, np.minimum(found.ends, 1)))
+
+
+def interval(fit: Fit, goal: Goal, error: float, lower: Candidates, upper: Candidates) -> Interval:
+    """Return the interval for `goal`. Each side starts from the fit, and from its own guesses."""
+    excess = critical_value(error) ** 2
+    allowed = fit.found.batch.pick(np.flatnonzero(fit.found.misfit <= fit.misfit + excess))
+    values = goal(allowed)[0]
+    extremes = [values.argmin(), values.argmax()]
+    ends, batch = values[extremes], allowed.pick(extremes)
+
+    def widen(lower: Candidates, upper: Candidates) -> tuple[np.ndarray, Candidates]:
+        directions = SIDES.repeat([len(lower.signs), len(upper.signs)])
+        limits = np.full(len(directions), fit.misfit + excess)
+        found = climb(fit.problem(), lower + upper, goal, directions, limits, STEPS, 0.05)
+        return _outermost(found, directions, ends, batch)
+
+    ends, batch = widen(batch.pick(LOWER) + lower, batch.pick(UPPER) + upper)
+    for _ in range(0 if fit.model.x.symmetric else 3):
+        before = np.ptp(ends)
+        ends, batch = widen(*(starts.sign_flips(batch.pick(side)) for side in (LOWER, UPPER)))
+        if np.ptp(ends) <= 1.03 * before:
+            break
+
+    if KNOBS.get("rounds") == 0:
+        return Interval(ends, batch, None, None)
+    whites = np.array([fit.whitener_at(batch.pick(side)) for side in (LOWER, UPPER)])
+    problem = fit.problem(whites)
+    refit = descend(problem, fit.best + fit.best, 8, 0.05)
+    limits = np.minimum(refit.misfit, problem.misfit(batch)) + excess
+    found = climb(problem, batch, goal, SIDES, limits, STEPS)
+    floor = ends if KNOBS["union"] else np.full(2, values[0])
+    ends = SIDES * np.maximum(
+        SIDES * np.where(np.isnan(found.value), ends, found.value), SIDES * floor
+    )
+    return Interval(ends, found.batch, whites, limits)
+
+
+def _outermost(
+    found: Found, directions: np.ndarray, ends: np.ndarray, batch: Candidates
+) -> tuple[np.ndarray, Candidates]:
+    """Return the furthest value on each side, and its candidate, of those found and those known."""
+    values, directions = np.append(ends, found.value), np.append(SIDES, directions)
+    reach = np.nan_to_num(values * directions, nan=-np.inf)
+    members = [int(np.where(directions == side, reach, -np.inf).argmax()) for side in SIDES]
+    return values[members], (batch + found.batch).pick(members)

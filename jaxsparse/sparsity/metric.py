@@ -1,0 +1,130 @@
+"""How far a candidate's moments may lie from the sample's: the covariance, and its whitening.
+
+The covariance comes from a reference candidate and not from the sample, whose high moments are
+nearly always too small. The groups can only enlarge it.
+"""
+
+import numpy as np
+
+from jaxsparse.kernels.power_sums import ROUNDING_BIAS
+from jaxsparse.laws.recorded import Recorded
+from jaxsparse.sparsity import series
+from jaxsparse.sparsity.model import Candidates, Model
+from jaxsparse.sparsity.sample import Sample
+from jaxsparse.sparsity.series import FACTORIALS
+
+MOST_ORDERS = 16
+FEWEST_ORDERS = 4
+_LABELS_PER_ORDER = 4.0  # an order is used once this many labels, in effect, carry its moment
+_LABELS_PER_RECORDED_ORDER = 50.0
+
+
+def highest_order(model: Model, sample: Sample) -> int:
+    """Return the highest order that the sums hold and for which the laws give a covariance."""
+    return min(sample.order, MOST_ORDERS, model.x.max_order // 2, model.noise.max_order // 2)
+
+
+def usable_order(model: Model, sample: Sample, reference: Candidates) -> int:
+    """Return the highest order whose sample moment is not ruled by labels too rare to be seen."""
+    top = highest_order(model, sample)
+    signal = model.signal_series(reference, 2 * top)
+    moments = series.times(signal, model.noise_series(2 * top)) * FACTORIALS[: 2 * top + 1]
+    order = _carried_order(moments, sample.count / _LABELS_PER_ORDER, top)
+    if isinstance(model.noise, Recorded):
+        recorded = model.noise.standard_moments(2 * top)
+        order = _carried_order(recorded, model.noise.count / _LABELS_PER_RECORDED_ORDER, order)
+    return order
+
+
+def whitener(
+    model: Model, sample: Sample, reference: Candidates, order: int, blur: float = 0.0
+) -> np.ndarray:
+    """Return W such that W·(moments 1 to `order` − their expectation) has unit covariance.
+
+    It assumes independent labels. `blur` is the least Gaussian variance to assume.
+    """
+    # Nearly discrete labels pin some polynomials to zero, where one label in a thousand would then
+    # count for everything. So both sides get a little Gaussian noise, analytically.
+    present = model.noise_variance * model.noise.gaussian
+    added = max(blur, 0.05**2, min(4 / sample.count, 0.04)) - present
+    blurring = series.gaussian(max(added, 0), 2 * order)
+    signal = series.times(model.signal_series(reference, 2 * order), blurring)
+    moments = series.times(signal, model.noise_series(2 * order)) * FACTORIALS[: 2 * order + 1]
+    covariance = series.covariance(moments, order) / sample.count
+    covariance += _rounding(model, sample, reference, moments, order)
+    if isinstance(model.noise, Recorded):
+        through_signal = series.moment_map(signal[: order + 1])[1:, 1:]
+        errors = through_signal @ _recording_errors(model.noise, model.noise_variance, order)
+        covariance += errors @ errors.T
+    return np.linalg.solve(_root(covariance), series.moment_map(blurring[: order + 1])[1:, 1:])
+
+
+def with_dependence(white: np.ndarray, sample: Sample, symmetric: bool) -> np.ndarray:
+    """Widen a whitener wherever the groups vary more than independent labels would."""
+    deviations = sample.deviations(len(white)) @ white.T
+    if len(deviations) < 4:
+        return white
+    widened = np.empty_like(white)
+    # Under symmetry odd and even orders are uncorrelated, and two small blocks are less noisy.
+    for block in (np.s_[0::2], np.s_[1::2]) if symmetric else (np.s_[:],):
+        directions, variances = _long_run_variances(deviations[:, block])
+        widened[block] = directions.T @ white[block] / np.sqrt(variances)[:, None]
+    return widened
+
+
+def _long_run_variances(deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the groups' principal directions, and a variance of at least 1 along each."""
+    groups, size = deviations.shape
+    variances, directions = np.linalg.eigh(deviations.T @ deviations / (groups - 1))
+    scores = deviations @ directions
+    # Groups shorter than the stream's memory are correlated with their neighbours.
+    lag = np.vecdot(scores[1:], scores[:-1], axis=0) / (np.vecdot(scores, scores, axis=0) + 1e-300)
+    lag = np.where(lag > 2 / np.sqrt(groups), np.minimum(lag + 2 / groups, 0.9), 0)
+    variances = variances * (1 + lag) / (1 - lag)
+    # A variance beyond what chance gives is estimated from few groups, and so needs a margin.
+    chance = (1 + np.sqrt(size / groups)) ** 2
+    margin = 1 + (3 + 2 * np.sum(variances > chance)) / groups
+    return directions, np.maximum(variances * np.where(variances > chance, margin, 1), 1)
+
+
+def _carried_order(moments: np.ndarray, labels: float, top: int) -> int:
+    """The l-th moment rests on a share m_l² / m_2l of the labels."""
+    for order in range(FEWEST_ORDERS + 2, top + 1, 2):
+        if labels * moments[order] ** 2 < moments[2 * order]:
+            return order - 2
+    return top
+
+
+def _rounding(
+    model: Model, sample: Sample, reference: Candidates, moments: np.ndarray, order: int
+) -> np.ndarray:
+    """Return the covariance of errors that more labels do not average away."""
+    orders = np.arange(1, order + 1)
+    sizes = np.sqrt(moments[orders - orders % 2] * moments[orders + orders % 2])  # about E|y|^l
+    largest = model.energies(reference.parameters[0])[0]
+    cumulants = abs(model.x.standard_cumulants(order)[1:]) * largest ** (orders / 2)
+    bias = ROUNDING_BIAS + (sample.precision * orders) ** 2 / 24
+    floor = np.diag((bias * sizes) ** 2 + (1e-14 * cumulants) ** 2)
+    # Rounding to a grid adds a uniform error. Its variance widens the range of the noise, and its
+    # fourth cumulant, −step⁴/120, is allowed for here.
+    step = sample.grid_step * model.smooth
+    fourth = (
+        series.moment_map(moments[: order + 1] / FACTORIALS[: order + 1])[1:, 4] * step**4 / 120
+    )
+    return floor + np.outer(fourth, fourth)
+
+
+def _recording_errors(noise: Recorded, variance: float, order: int) -> np.ndarray:
+    """Return a square root of the covariance of a recording's moments."""
+    recording = Sample.of(noise.state)
+    # A recording's tails are usually lighter than its law's, so a Gaussian's are added.
+    gaussian = series.gaussian(1, 2 * order) * FACTORIALS[: 2 * order + 1]
+    covariance = (
+        series.covariance(recording.moments, order) + series.covariance(gaussian, order) / 4
+    )
+    white = with_dependence(np.linalg.inv(_root(covariance / recording.count)), recording, False)
+    return np.linalg.inv(white) * np.sqrt(variance) ** np.arange(1, order + 1)[:, None]
+
+
+def _root(covariance: np.ndarray) -> np.ndarray:
+    return np.linalg.cholesky(covariance + np.diag(1e-12 * covariance.diagonal()))

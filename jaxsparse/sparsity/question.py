@@ -1,0 +1,48 @@
+"""What is being asked, checked before any label is read."""
+
+import numbers
+from dataclasses import dataclass
+
+from jaxsparse import checks
+from jaxsparse.laws import Law
+from jaxsparse.laws.law import require
+from jaxsparse.sparsity.metric import FEWEST_ORDERS
+
+MAX_K = 10_000
+
+
+@dataclass(frozen=True)
+class Question:
+    """Is w within `epsilon` of k-sparse, or further than `near`?"""
+
+    k: int
+    x: Law
+    noise: Law
+    epsilon: float
+    near: float
+    confidence: float
+
+    @classmethod
+    def checked(
+        cls, k: int, x: Law, noise: Law, epsilon: float, near: float | None, confidence: float
+    ) -> "Question":
+        k, epsilon = checks.whole_number("k", k, 1, MAX_K), checks.fraction("epsilon", epsilon)
+        check_laws(x, noise)
+        near = epsilon if near is None else near
+        if not (isinstance(near, numbers.Real) and 0 <= near <= epsilon):
+            raise ValueError(f"near must be a number from 0 to epsilon = {epsilon:g}, got {near!r}")
+        return cls(k, x, noise, epsilon, float(near), checks.fraction("confidence", confidence))
+
+
+def check_laws(x: Law, noise: Law) -> None:
+    if require("x", x).gaussian:
+        raise ValueError(
+            f"x must not be Gaussian, got {x}: w·x is then Gaussian for every w, so labels show "
+            "only the norm of w, and no test can tell from them whether it is sparse"
+        )
+    for name, law in (("x", x), ("noise", require("noise", noise))):
+        if law.max_order < 2 * FEWEST_ORDERS:
+            raise ValueError(
+                f"{name} needs finite, known moments up to order {2 * FEWEST_ORDERS}, "
+                f"got {law}, which has them up to order {law.max_order}"
+            )

@@ -1,0 +1,142 @@
+"""What `sparsity_test` returns."""
+
+import enum
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxsparse.sparsity.question import Question
+from jaxsparse.sparsity.sample import Sample
+
+if TYPE_CHECKING:
+    from jaxsparse.sparsity.profile import SparsityProfile
+
+_ROWS_SHOWN = 20
+
+
+class Verdict(enum.StrEnum):
+    SPARSE = "sparse"
+    FAR = "far"
+    UNDECIDED = "undecided"
+    MISFIT = "misfit"
+
+
+class Plottable:
+    def plot(self) -> Any:
+        """Draw this result, and return the Matplotlib figure. Needs the `plot` extra."""
+        from jaxsparse import plot
+
+        return plot.draw(self)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SparsityResult(Plottable):
+    """The verdict on one stream. Estimates that the labels do not support are NaN."""
+
+    verdict: Verdict
+    distance: float = np.nan
+    """The share of ‖w‖ outside its k largest entries, at the best fit."""
+    interval: tuple[float, float] = (0.0, 1.0)
+    """Holds the true distance with probability `confidence`."""
+    magnitudes: np.ndarray
+    """The k largest |w_i| at the best fit. They have no interval."""
+    norm: float = np.nan
+    norm_interval: tuple[float, float] = (0.0, np.inf)
+    count: int
+    dropped: int
+    """Labels outside `bounds`, which are not in `count`."""
+    labels_needed: int | None = None
+    """If undecided: about how many labels in all would decide, were the best fit the truth."""
+    noise_range: tuple[float, float] | None = None
+    """If sparse or far: the verdict holds wherever in this range the noise sd truly lies."""
+    guard: str | None = None
+    """If misfit: "outliers", "clipping", "rounding", "drift", "noise" or "fit"."""
+    bounds: tuple[float, float] | None = None
+    """If a label was too extreme: bounds that would drop it."""
+    explanation: str
+    k: int
+    epsilon: float
+    near: float
+    confidence: float
+    stopped_early: bool = False
+    _question: Question = field(repr=False)
+    _sample: Sample = field(repr=False)
+
+    def profile(self, max_k: int = 8) -> "SparsityProfile":
+        """Return the distance for every k up to `max_k`, from the same sums."""
+        from jaxsparse.sparsity.profile import profile_of
+
+        return profile_of(self._sample, self._question, max_k)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SparsityResult) and repr(self) == repr(other)
+
+    def __str__(self) -> str:
+        facts = {
+            "labels": f"{self.count:,}" + (f" ({self.dropped:,} dropped)" * bool(self.dropped))
+        }
+        if not np.isnan(self.distance):
+            shown = ", ".join(f"{size:.3g}" for size in self.magnitudes[:8])
+            facts |= {
+                "distance": f"{self.distance:.3f}  ({self.confidence * 100:g}% interval "
+                f"{self.interval[0]:.3f} to {self.interval[1]:.3f})",
+                "magnitudes": shown + ", ..." * (self.k > 8),
+                "norm": f"{self.norm:.4g}  ({span(self.norm_interval)})",
+            }
+        lines = [f"  {name:<12}{value}" for name, value in facts.items()]
+        title = f"{self.verdict}  (k = {self.k}, epsilon = {self.epsilon:g})"
+        return "\n".join([title, *lines, textwrap.fill(self.explanation, 90)])
+
+
+@dataclass(frozen=True)
+class ChannelResults(Plottable, Sequence[SparsityResult]):
+    """One result for each channel. Each interval holds its level by itself, not jointly."""
+
+    results: tuple[SparsityResult, ...]
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __iter__(self) -> Iterator[SparsityResult]:
+        return iter(self.results)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, tuple):
+            index = np.arange(len(self)).reshape(self.shape)[index]
+        return self.results[index]
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        """Any field of the results, as an array of the channels' shape."""
+        if name.startswith("_") or name not in SparsityResult.__dataclass_fields__:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        values = [getattr(result, name) for result in self.results]
+        ragged = any(value is None for value in values)
+        array = np.fromiter(values, object, len(values)) if ragged else np.array(values)
+        return array.reshape(self.shape + array.shape[1:])
+
+    def __str__(self) -> str:
+        return self.table(most_rows=_ROWS_SHOWN)
+
+    def table(self, names: Sequence[str] | None = None, most_rows: int | None = None) -> str:
+        """Return a line for each channel, under its name or its index, and a count of verdicts."""
+        names = names or [",".join(map(str, index)) for index in np.ndindex(self.shape)]
+        width = max(len("channel"), *map(len, names))
+        lines = [f"{'channel':<{width}}  verdict    distance  interval        labels"]
+        for name, result in list(zip(names, self.results, strict=True))[:most_rows]:
+            lower, upper = result.interval
+            finding = f"{result.distance:<10.3f}{lower:.3f} to {upper:.3f}"
+            if np.isnan(result.distance):
+                finding = f"({result.guard or 'no signal'})"
+            lines.append(f"{name:<{width}}  {result.verdict:<11}{finding:<26}{result.count:,}")
+        if hidden := len(self) + 1 - len(lines):
+            lines.append(f"... and {hidden:,} more")
+        counts = {each: sum(r.verdict == each for r in self.results) for each in Verdict}
+        return "\n".join([*lines, ", ".join(f"{n:,} {name}" for name, n in counts.items() if n)])
+
+
+def span(ends: tuple[float, float]) -> str:
+    return f"{ends[0]:.4g} to {ends[1]:.4g}"

@@ -1,0 +1,91 @@
+"""What the test reads of one channel's power sums, in units of the labels' own mean and sd."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jaxsparse.stream.state import PowerSums, unpack
+from jaxsparse.stream.summary import about_mean
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Statistics of the standardised labels (y − mean) / sd. Only non-empty groups are listed."""
+
+    count: int
+    dropped: int
+    mean: float
+    sd: float
+    moments: np.ndarray  # orders 0, 1, ...
+    group_moments: np.ndarray  # (groups, orders)
+    group_sizes: np.ndarray
+    group_spans: np.ndarray  # (groups, 2): about where each starts and ends in the stream
+    group_extremes: np.ndarray  # (groups, 2): least and greatest label, in the labels' own units
+    ties: np.ndarray  # at least this many labels equal the minimum, and the maximum
+    grid_step: float  # labels may have been rounded to multiples of this
+    precision: float  # and to this fraction of their size
+
+    @classmethod
+    def of(cls, state: PowerSums) -> "Sample":
+        """Read one channel of an unpacked state. Constant or no labels give an sd of 0."""
+        mean, sums = about_mean(state)
+        filled = np.flatnonzero(sums[:, 0])
+        sums, count = sums[filled], int(sums[:, 0].sum())
+        spread = np.sqrt(max(sums[:, 2].sum(), 0) / max(count, 1))
+        sums = sums / (spread or 1) ** np.arange(state.order + 1)
+        sd = float(spread * state.scale)
+        step, precision = state.rounding
+        spans = (filled[:, None] + np.arange(2)) << int(state.level)
+        return cls(
+            count=count,
+            dropped=state.dropped,
+            mean=float(mean),
+            sd=sd,
+            moments=sums.sum(axis=0) / max(count, 1),
+            group_moments=sums / sums[:, :1],
+            group_sizes=sums[:, 0],
+            group_spans=np.minimum(spans, state.seen),
+            group_extremes=state.peaks[filled] * [-1, 1],
+            ties=state.ties,
+            grid_step=float(max(step, precision * abs(mean)) / (sd or 1)),
+            precision=float(precision),
+        )
+
+    @classmethod
+    def ideal(cls, moments: np.ndarray, sd: float, count: float) -> "Sample":
+        """Return a sample that has exactly these standardised moments, for planning."""
+        groups = np.zeros((0, 2))
+        return cls(
+            int(count),
+            0,
+            0,
+            sd,
+            moments,
+            moments[None][:0],
+            groups[:, 0],
+            groups,
+            groups,
+            groups,
+            0,
+            0,
+        )
+
+    def with_moments(self, moments: np.ndarray) -> "Sample":
+        """Return a sample that has these moments, and whose groups scatter as this one's do."""
+        scatter = (self.group_moments - self.moments)[:, : len(moments)]
+        return replace(self, moments=moments, group_moments=moments + scatter)
+
+    @property
+    def order(self) -> int:
+        return len(self.moments) - 1
+
+    def deviations(self, order: int) -> np.ndarray:
+        """Return each group's departure from the whole, scaled to vary as the whole's moments do."""
+        departures = self.group_moments[:, 1 : order + 1] - self.moments[1 : order + 1]
+        return departures * np.sqrt(self.group_sizes / self.count)[:, None]
+
+
+def samples_of(sums: PowerSums) -> list[Sample]:
+    """Return a sample for each channel, in C order."""
+    state = unpack(sums)
+    return [Sample.of(state.channel(index)) for index in np.ndindex(state.shape)]

@@ -1,0 +1,67 @@
+"""Over which noise levels a verdict holds. No test can see a misstated noise sd, so this is told."""
+
+import copy
+
+import numpy as np
+
+from jaxsparse.sparsity import bounds
+from jaxsparse.sparsity.bounds import LOWER, SIDES, UPPER, Interval
+from jaxsparse.sparsity.fit import Fit
+from jaxsparse.sparsity.model import DUST, SLACK, SPARE
+from jaxsparse.sparsity.search import Problem, climb
+
+_TRIALS = 3
+_CAUTION = 0.95
+
+
+def sparse_noise_range(fit: Fit, found: Interval, k: int, epsilon: float) -> tuple[float, float]:
+    """Less noise would leave more of the variance to small weights; more would not fit at all."""
+    model = fit.model
+    less = _room(fit, found, UPPER, k, epsilon, model.noise_variance)
+    most = found.batch.parameters[UPPER, [DUST, SLACK]].sum()
+    return _sd(fit, -less), max(_sd(fit, most), model.noise.sd_range[1])
+
+
+def far_noise_range(fit: Fit, found: Interval, k: int, near: float) -> tuple[float, float]:
+    """More noise would explain away the small weights; less only adds to them."""
+    stated = (fit.model.noise.sd_range[1] / fit.model.sd) ** 2 - fit.model.noise_variance
+    more = _room(fit, found, LOWER, k, near, max(1 - fit.model.noise_variance - stated, 0))
+    return 0.0, _sd(fit, stated + more)
+
+
+def _room(fit: Fit, found: Interval, side: int, k: int, edge: float, most: float) -> float:
+    """Return a change of the noise variance, up to `most`, that keeps one end off the `edge`.
+
+    Each unit of variance moves the tail's energy by at most one, so a trial that overshoots still
+    proves a smaller change safe.
+    """
+    model, direction, start = fit.model, SIDES[side], found.batch.pick(side)
+
+    def margin(share: float, parameters: np.ndarray) -> float:
+        return direction * (edge**2 - share) * (model.total @ parameters) / (1 - edge**2)
+
+    guess = min(margin(found.ends[side], start.parameters[0]), most)
+    # With too little dust to explain away, no amount of noise may matter.
+    trial = most if side == LOWER and start.parameters[0, DUST] < guess else guess
+    safe = 0.0
+    for _ in range(_TRIALS):
+        shifted, moved, slack = copy.copy(model), copy.deepcopy(start), fit.slack_range
+        if side == UPPER:
+            shifted.noise_shift = -trial
+            moved.parameters[0, DUST] += trial
+        else:
+            slack += trial
+            moved.parameters[0, SPARE] += trial
+        problem = Problem(shifted, fit.sample, found.whites[side], slack)
+        goal, limit = bounds.tail_share(model, k), found.limits[[side]]
+        end = climb(problem, moved, goal, SIDES[[side]], limit, bounds.STEPS, 0.1)
+        left = np.nan_to_num(margin(end.value[0], end.batch.parameters[0]), nan=-trial)
+        safe = max(safe, trial + min(left, 0))
+        if safe >= 0.7 * trial:
+            break
+        trial = min(trial / 2, guess)
+    return safe if safe == most else _CAUTION * safe
+
+
+def _sd(fit: Fit, change: float) -> float:
+    return float(np.sqrt(max(fit.model.noise_variance + change, 0)) * fit.model.sd)

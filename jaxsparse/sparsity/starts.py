@@ -1,0 +1,115 @@
+"""Where the searches start. They are local, so they start from several unlike places."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from jaxsparse.kernels.bell import moments_to_cumulants
+from jaxsparse.kernels.greedy import greedy_magnitudes
+from jaxsparse.sparsity import series
+from jaxsparse.sparsity.model import DUST, SLACK, SPARE, Candidates, Model
+from jaxsparse.sparsity.sample import Sample
+
+_DECAYS = np.array([0.1, 0.5, 0.9])  # of the energies, from one weight to the next
+_GRID = np.linspace(0, 1, 41)[1:]
+
+
+def first_guesses(model: Model, sample: Sample, order: int, slack_range: float) -> Candidates:
+    """Return the greedy top-k magnitudes, and decaying weights that match one more cumulant."""
+    x = model.x.standard_cumulants(order)
+    noise = model.noise.standard_cumulants(order) * model.noise_variance ** (
+        np.arange(order + 1) / 2
+    )
+    signal = moments_to_cumulants(sample.moments[: order + 1]) - noise
+    total = max(signal[2], 1e-3)
+    power_sums = np.divide(signal, x, out=np.zeros_like(signal), where=x != 0)
+    orders = [n for n in range(4, order + 1, 2) if x[n]] or [2]
+
+    greedy = np.zeros(model.slots)
+    peeled = tuple(orders[: model.slots][::-1])
+    greedy[: len(peeled)] = np.asarray(greedy_magnitudes(power_sums, peeled)) ** 2
+    shapes, half = _DECAYS[:, None] ** np.arange(model.slots), orders[0] / 2
+    wanted = max(power_sums[orders[0]], (0.02 * total) ** half)
+    shapes *= (wanted / (shapes**half @ model.copies))[:, None] ** (1 / half)
+    energies = np.vstack([np.clip(greedy, 1e-3 * total, total), shapes])
+    signs = np.full(energies.shape, -1.0 if power_sums[3] < 0 else 1.0)
+    return model.candidates(energies, signs, total, slack_range)
+
+
+def relaxed_guess(
+    model: Model, sample: Sample, near: Candidates, white: np.ndarray, slack_range: float
+) -> Candidates:
+    """Fit any fractional numbers of weights on a grid, which is a convex problem, and round them.
+
+    This sees every arrangement at once, signs included. It is linearised about `near`.
+    """
+    order = len(white)
+    orders, factorials = np.arange(2, order + 1), series.FACTORIALS[: order + 1]
+    total = max(1 - model.noise_variance, 1e-3)
+    grid = np.sqrt(total) * (_GRID if model.x.symmetric else np.concatenate([_GRID, -_GRID]))
+    moments, _ = model.moments(near, order)
+    effect = (white * factorials[1:]) @ series.product_matrix(moments[0])[1:, 2:]
+    effect *= model.x.standard_cumulants(order)[2:] / factorials[2:]
+    target = white @ (sample.moments[: order + 1] - moments[0] * factorials)[1:]
+    target += effect @ model.power_sums(near, order)[0][0]
+    columns = effect @ np.append(grid, 0) ** (orders[:, None] - 2)
+    masses = nnls(columns, target, maxiter=2000)[0][:-1]
+
+    weights = np.zeros(0)
+    for side in (grid > 0, grid < 0):  # each whole weight takes the next unit of count
+        values, energies = grid[side][::-1], masses[side][::-1]
+        counts = np.cumsum(np.append(0, energies / values**2))
+        taken = np.interp(np.arange(model.edges[-1] + 1), counts, np.cumsum(np.append(0, energies)))
+        weights = np.append(weights, np.sqrt(np.abs(np.diff(taken))) * np.sign(values.sum()))
+    weights = weights[np.argsort(-abs(weights))][model.edges - 1][None]
+    signs = np.where(weights < 0, -1.0, 1.0)
+    return model.candidates(np.maximum(weights**2, 1e-3 * total), signs, total, slack_range)
+
+
+def sign_flips(one: Candidates) -> Candidates:
+    """Return the candidate with one weight's sign flipped, or a run's, or two neighbours'."""
+    places = np.arange(one.signs.shape[1])
+    first = places[:, None]
+    pairs = (places >= first) & (places <= first + 1)
+    flips = np.unique(np.vstack([places == first, places >= first, pairs]), axis=0)
+    return Candidates(one.parameters.repeat(len(flips), 0), np.where(flips, -one.signs, one.signs))
+
+
+def denser_rivals(model: Model, best: Candidates, k: int, move: float) -> Candidates:
+    """Return variants of the fit with a share `move` more of its energy in the tail.
+
+    The tail takes it as dust, as one weight, or as several; or the last head weight splits in
+    two; or all the smaller weights become equal.
+    """
+    energies, total = model.energies(best.parameters[0]), model.total @ best.parameters[0]
+    head = model.head_slots(k)
+    rivals = np.tile(energies, (5, 1))
+    rivals[:3, :head] *= 1 - move
+    rivals[0, head:] = np.minimum(energies[head:], 0.1 * move * total)
+    rivals[1, head] += move * total
+    rivals[1, head + 1 :] *= 0.1
+    rivals[2, head:] = energies[head:].mean() + move * total / (model.slots - head)
+    rivals[3, head - 1 : head + 1] = energies[head - 1 : head + 1].mean()
+    rivals[4] = np.maximum(0.8 * energies, (total - 0.8 * energies[0]) / model.edges[-1])
+    return _like(model, best, rivals)
+
+
+def sparser_rivals(model: Model, best: Candidates, k: int) -> Candidates:
+    """Return variants of the fit whose head is more even, or whose tail is one weight."""
+    energies, total = model.energies(best.parameters[0]), model.total @ best.parameters[0]
+    head = model.head_slots(k)
+    tail = total - model.head(k) @ best.parameters[0]
+    rivals = np.tile(energies, (2, 1))
+    rivals[0, :head] += tail / 2 / k
+    rivals[0, head:] *= 0.2
+    rivals[1, head:] *= 0.1
+    rivals[1, head] = min(tail, energies[head - 1])
+    return _like(model, best, rivals)
+
+
+def _like(model: Model, best: Candidates, energies: np.ndarray) -> Candidates:
+    """Build candidates that have the total energy, the signs and the noise of `best`."""
+    parameters = best.parameters[0]
+    signs = best.signs.repeat(len(energies), 0)
+    rivals = model.candidates(energies, signs, model.total @ parameters, parameters[SPARE])
+    rivals.parameters[:, DUST + 1 :] = parameters[SLACK:]
+    return rivals
