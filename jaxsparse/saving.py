@@ -19,7 +19,7 @@ def save(
     `names` gives the channels of power sums the names that the command line shows.
     """
     if isinstance(state, PowerSums):
-        contents = saved.to_archive(state, names)
+        contents = saved.to_archive(saved.record(state, names))
     elif isinstance(state, BitCounts):
         details = {"count": state.count, "names": state.names if names is None else list(names)}
         contents = Archive(BIT_COUNTS, {"bucket_ones": state.bucket_ones}, details)
@@ -33,10 +33,10 @@ def save(
 def load(path: PathLike) -> Any:
     """Return the state that `save` wrote. A damaged file, or one in a newer format, is refused."""
     contents = archive.read(path)
-    with archive.refusing_damage(path):
-        if contents.kind == saved.KIND:
-            return saved.from_archive(contents).sums
-        if contents.kind == BIT_COUNTS:
+    if contents.kind == saved.KIND:
+        return saved.from_archive(contents, path).sums
+    if contents.kind == BIT_COUNTS:
+        with archive.refusing_damage(path):
             details = contents.details
             return BitCounts(details["count"], contents.arrays["bucket_ones"], details["names"])
-    raise ValueError(f"{path} holds {contents.kind}, which this version of jaxsparse cannot load")
+    raise ValueError(f"{path} holds {contents.kind}, expected {saved.KIND} or {BIT_COUNTS}")

@@ -7,6 +7,7 @@ so that help and usage errors come at once.
 import importlib
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,10 @@ import typer
 from jaxsparse.cli.errors import OneLineErrors
 
 COMMANDS: tuple[str, ...] = (  # one line for each; robust-mean is the module robust_mean
+    "plan",
+    "simulate",
+    "accumulate",
+    "merge",
 )
 
 
@@ -50,6 +55,7 @@ for _name in COMMANDS:
 def main() -> None:
     """Run the command line."""
     _keep_compiled_kernels()
+    warnings.formatwarning = lambda message, *_, **__: f"jaxsparse: warning: {message}\n"
     app(sys.argv[1:] or ["--help"], prog_name="jaxsparse")
 
 

@@ -19,6 +19,7 @@ Files = Annotated[
     Argument(metavar="FILE", help="Files or patterns, read in order; - is standard input."),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+MOST_NUMBERS = 10**6
 
 
 def takes(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -88,3 +89,20 @@ def reading(
     if column is not None and len(column) == 1:
         given["column"] = column[0]
     return given
+
+
+def numbers(option: str, text: str) -> list[float]:
+    """Read a list such as "0.8,0.6,0.01x100", where x100 repeats a number."""
+    values: list[float] = []
+    try:
+        for word in text.split(","):
+            value, _, times = word.lower().partition("x")
+            if not 0 < (repeats := int(times or 1)) <= MOST_NUMBERS - len(values):
+                raise ValueError
+            values += [float(value)] * repeats
+    except ValueError:
+        raise ValueError(
+            f"{option} takes up to {MOST_NUMBERS:,} numbers with commas between, "
+            f"as in 0.8,0.6 or 1,0.1x20, got {text!r}"
+        ) from None
+    return values

@@ -8,6 +8,7 @@ import io
 import json
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -34,13 +35,28 @@ class Archive(NamedTuple):
 
 def write(path: PathLike, archive: Archive) -> None:
     """Replace `path` with the archive, or else leave it as it was."""
+    with replacing(path) as file:
+        encode(file, archive)
+
+
+def read(path: PathLike, kind: str | None = None) -> Archive:
+    """Return the archive at `path`, which must be whole, and of `kind` if that is given."""
+    with Path(path).open("rb") as file:
+        archive = decode(file, path)
+    if kind not in (None, archive.kind):
+        raise ValueError(f"{path} holds {archive.kind}, expected {kind}")
+    return archive
+
+
+def encode(file: BinaryIO, archive: Archive) -> None:
+    """Write the archive to an open file."""
     header = {
         "version": VERSION,
         "kind": archive.kind,
         "arrays": list(archive.arrays),
         "details": dict(archive.details),
     }
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as members:
+    with zipfile.ZipFile(file, "w") as members:
         # A bare ZipInfo has a fixed date, so that equal contents give equal files.
         members.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
         for name, array in archive.arrays.items():
@@ -48,30 +64,24 @@ def write(path: PathLike, archive: Archive) -> None:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
-def read(path: PathLike, kind: str | None = None) -> Archive:
-    """Return the archive at `path`, which must be whole, and of `kind` if that is given."""
-    with Path(path).open("rb") as file:
-        if not _begins_archive(file):
-            raise ValueError(f"{path} was not saved by jaxsparse, or its start is damaged")
-        with refusing_damage(path):
-            members = zipfile.ZipFile(file)
-            header = json.loads(members.read(_HEADER))
-            newer = header["version"] > VERSION
-        if newer:
-            raise ValueError(
-                f"{path} has format version {header['version']}, and this jaxsparse reads up to "
-                f"version {VERSION}: upgrade jaxsparse"
-            )
-        with refusing_damage(path):
+def decode(file: BinaryIO, name: PathLike) -> Archive:
+    """Undo `encode`. Messages call the file `name`."""
+    if not _begins_archive(file):
+        raise ValueError(f"{name} was not saved by jaxsparse, or its start is damaged")
+    with refusing_damage(name):
+        members = zipfile.ZipFile(file)
+        header = json.loads(members.read(_HEADER))
+        if header["version"] <= VERSION:
             # Each member is read whole first, so that nothing is parsed before its CRC is checked.
             arrays = {
-                name: np.load(io.BytesIO(members.read(f"{name}.npy")), allow_pickle=False)
-                for name in header["arrays"]
+                key: np.load(io.BytesIO(members.read(f"{key}.npy")), allow_pickle=False)
+                for key in header["arrays"]
             }
-            archive = Archive(header["kind"], arrays, dict(header["details"]))
-    if kind not in (None, archive.kind):
-        raise ValueError(f"{path} holds {archive.kind}, expected {kind}")
-    return archive
+            return Archive(header["kind"], arrays, dict(header["details"]))
+    raise ValueError(
+        f"{name} has format version {header['version']}, and this jaxsparse reads up to "
+        f"version {VERSION}: upgrade jaxsparse"
+    )
 
 
 def is_archive(path: PathLike) -> bool:
@@ -90,6 +100,7 @@ def refusing_damage(path: PathLike) -> Iterator[None]:
         yield
     except (
         zipfile.BadZipFile,
+        zlib.error,
         EOFError,
         LookupError,
         OSError,

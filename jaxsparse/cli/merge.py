@@ -1,0 +1,29 @@
+"""`jaxsparse merge`: the reduce step."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from jaxsparse.cli.options import Json
+from jaxsparse.cli.passes import Order
+from jaxsparse.cli.sums import Output, check_output, save_and_show
+
+
+def command(
+    files: Annotated[
+        list[str], Argument(metavar="FILE", help="Files or patterns of sums, in stream order.")
+    ],
+    output: Output,
+    order: Order = None,
+    as_json: Json = False,
+) -> None:
+    """Join files of sums into one."""
+    from jaxsparse.stream.accumulate import accumulate
+    from jaxsparse.stream.labels import Labels
+
+    check_output(output)
+    labels = Labels(files)
+    if not labels.is_summed:
+        raise ValueError(f"{files[0]} does not hold saved sums: run jaxsparse accumulate on it")
+    sums = accumulate(labels, order)
+    save_and_show(output, labels.record(sums), as_json)

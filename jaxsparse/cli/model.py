@@ -1,0 +1,71 @@
+"""The options that state the model and the question."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from jaxsparse.laws import Law
+
+K_HELP = "The number of weights that counts as sparse."
+X = Annotated[
+    str,
+    Option(
+        "--x",
+        metavar="LAW",
+        help="The law of each input: rademacher, uniform:LOW,HIGH, bernoulli:P, poisson:RATE, "
+        "laplace:SCALE, exponential:SCALE or discrete:V1,V2,...[:P1,P2,...].",
+    ),
+]
+Epsilon = Annotated[
+    float, Option(metavar="E", help="Sparse means that less than this share of |w| lies outside.")
+]
+Confidence = Annotated[float, Option(metavar="P", help="The level of the interval.")]
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """The laws as they were spelt. They are built later, as a recording needs JAX."""
+
+    x: str
+    noise: str | None
+    noise_samples: str | None
+
+    def laws(self, read: dict[str, Any]) -> dict[str, "Law"]:
+        """Return the keywords x and noise. `read` says how to read a recording of the noise."""
+        from jaxsparse import laws
+
+        x = laws.parse(self.x)
+        if self.noise is not None:
+            return {"x": x, "noise": laws.parse(self.noise)}
+        from jaxsparse.stream.labels import Labels
+
+        options = {"order": None} if Labels(self.noise_samples).is_summed else read
+        return {"x": x, "noise": laws.from_samples(self.noise_samples, **options)}
+
+
+def model(
+    x: X,
+    noise: Annotated[
+        str | None,
+        Option(
+            metavar="LAW",
+            help="The law of the noise: normal:SD, normal:LOW,HIGH, zero, or any law of --x. "
+            "Required, unless --noise-samples is given.",
+        ),
+    ] = None,
+    noise_samples: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A recording of the noise alone, or its saved sums."),
+    ] = None,
+) -> Model:
+    """Check that the noise is stated once."""
+    if noise is None and noise_samples is None:
+        raise ValueError(
+            "state the noise: --noise normal:SD, --noise normal:LOW,HIGH, --noise zero, "
+            "or --noise-samples FILE"
+        )
+    if noise is not None and noise_samples is not None:
+        raise ValueError("give either --noise or --noise-samples, not both")
+    return Model(x, noise, noise_samples)

@@ -1,0 +1,122 @@
+"""One pass over the labels: its options, its progress bar, and its other hosts."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from jaxsparse import checks
+from jaxsparse.cli.options import numbers
+from jaxsparse.cli.progress import progress_bar
+
+LabelFiles = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="FILE",
+        help="Files or patterns of labels, or of saved sums, in order; - is standard input.",
+    ),
+]
+Order = Annotated[
+    int | None,
+    Option(metavar="N", help="The highest power, up to 32. Default: 16, or that of saved sums."),
+]
+_LOOPBACK = ("127.", "localhost:", "[::1]:")
+
+
+@dataclasses.dataclass(frozen=True)
+class Pass:
+    """How the labels are read. The fields are the options of `passing`."""
+
+    settings: dict[str, Any]
+    coordinator: str | None
+    hosts: int
+    host: int
+    share_files: bool
+
+    @contextlib.contextmanager
+    def joined(self) -> Iterator[None]:
+        """Run a command's body as one of the hosts. This must come before any use of JAX."""
+        if self.coordinator is None:
+            yield
+            return
+        import jax
+
+        from jaxsparse.stream.hosts import failing_together
+
+        jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+        jax.distributed.initialize(
+            self.coordinator,
+            self.hosts,
+            self.host,
+            cluster_detection_method="deactivate",
+            # JAX listens on every interface, which a job on one machine must not.
+            coordinator_bind_address=self.coordinator
+            if self.coordinator.startswith(_LOOPBACK)
+            else None,
+        )
+        with failing_together():
+            yield
+
+    def own_files(self, files: list[str] | None) -> list[str]:
+        """Return the files that this host reads."""
+        if not files and (self.coordinator is None or self.share_files):
+            raise ValueError("name at least one FILE, or - for standard input")
+        if not self.share_files:
+            return files or []
+        from jaxsparse.sources import expand_paths
+
+        paths = expand_paths(files or [])
+        start, stop = (-(-len(paths) * host // self.hosts) for host in (self.host, self.host + 1))
+        return paths[start:stop]
+
+    @contextlib.contextmanager
+    def options(self) -> Iterator[dict[str, Any]]:
+        """Give the keywords for `accumulate`, and show a progress bar meanwhile."""
+        with progress_bar() if sys.stderr.isatty() else contextlib.nullcontext() as progress:
+            yield {**self.settings, "progress": progress, "all_hosts": self.coordinator is not None}
+
+
+def passing(
+    nan_policy: Annotated[
+        Literal["raise", "omit"], Option(help="Refuse NaN and infinity, or leave them out.")
+    ] = "raise",
+    bounds: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="Drop and count labels outside these.")
+    ] = None,
+    checkpoint: Annotated[
+        str | None, Option(metavar="FILE", help="Keep the sums so far here, and resume from them.")
+    ] = None,
+    checkpoint_seconds: Annotated[
+        float, Option(metavar="S", help="The time between two checkpoints.")
+    ] = 30,
+    coordinator: Annotated[
+        str | None, Option(metavar="ADDRESS:PORT", help="Several hosts: where host 0 listens.")
+    ] = None,
+    hosts: Annotated[int | None, Option(metavar="N", help="Several hosts: how many.")] = None,
+    host: Annotated[
+        int | None, Option(metavar="I", help="Several hosts: this one's number, from 0.")
+    ] = None,
+    share_files: Annotated[
+        bool,
+        Option("--share-files", help="Several hosts: all name the same files; each reads a share."),
+    ] = False,
+) -> Pass:
+    """Check the options of a pass."""
+    settings = {
+        "nan_policy": nan_policy,
+        "bounds": None if bounds is None else tuple(numbers("--bounds", bounds)),
+        "checkpoint": checkpoint,
+        "checkpoint_seconds": checkpoint_seconds,
+    }
+    if (coordinator, hosts, host, share_files) == (None, None, None, False):
+        return Pass(settings, None, 1, 0, False)
+    if coordinator is None or hosts is None or host is None:
+        raise ValueError("several hosts need all of --coordinator, --hosts and --host")
+    address, _, port = coordinator.rpartition(":")
+    if not (address and port.isdecimal() and 0 < int(port) < 2**16):
+        raise ValueError(f"--coordinator takes ADDRESS:PORT, as in node0:1234, got {coordinator!r}")
+    checks.whole_number("--host", host, 0, checks.whole_number("--hosts", hosts, 1) - 1)
+    return Pass(settings, coordinator, hosts, host, share_files)

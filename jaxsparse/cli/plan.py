@@ -1,0 +1,43 @@
+"""`jaxsparse plan`: how many labels a test will take."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Model, model
+from jaxsparse.cli.options import Json, numbers, reading, takes
+from jaxsparse.cli.output import show
+
+
+@takes(stated=model, read=reading)
+def command(
+    *,
+    k: Annotated[int, Option("-k", metavar="K", help=K_HELP)],
+    stated: Model,
+    epsilon: Epsilon = 0.3,
+    weights: Annotated[
+        str | None, Option(metavar="W1,W2,...", help="The weights that you expect, if any.")
+    ] = None,
+    norm: Annotated[
+        float, Option(metavar="SIZE", help="The size |w| that you expect, without --weights.")
+    ] = 1.0,
+    confidence: Confidence = 0.95,
+    power: Annotated[
+        float, Option(metavar="P", help="The wanted chance of reaching a verdict.")
+    ] = 0.9,
+    as_json: Json = False,
+    read: dict[str, Any],
+) -> None:
+    """Say how many labels a verdict will take, before any are collected."""
+    import jaxsparse as js
+
+    planned = js.plan(
+        k,
+        **stated.laws(read),
+        epsilon=epsilon,
+        weights=None if weights is None else numbers("--weights", weights),
+        norm=norm,
+        confidence=confidence,
+        power=power,
+    )
+    show(planned, as_json)

@@ -1,0 +1,49 @@
+"""Writing a file of sums, and saying what is in it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from jaxsparse.cli.output import check_writable, show
+
+if TYPE_CHECKING:
+    from jaxsparse.stream.saved import Record
+
+Output = Annotated[
+    str, Option("--output", "-o", metavar="FILE", help="Where to save the sums, as in a.sums.")
+]
+
+
+def check_output(path: str) -> None:
+    """Refuse, before a long pass, a place that cannot be written or that holds something else."""
+    from jaxsparse.stream import archive
+
+    check_writable(path)
+    if Path(path).exists() and Path(path).stat().st_size and not archive.is_archive(path):
+        raise ValueError(f"{path} exists and does not hold sums: choose another name, or delete it")
+
+
+def save_and_show(path: str, record: "Record", as_json: bool) -> None:
+    """Save the sums, and print their counts; in JSON, their cumulants too."""
+    import numpy as np
+
+    from jaxsparse.stream import archive, saved
+    from jaxsparse.stream.summary import cumulants
+
+    archive.write(path, saved.to_archive(record))
+    sums = record.sums
+    counts = {"count": sums.count, "dropped": sums.dropped, "non_finite": sums.non_finite}
+    if as_json:
+        layout = {"order": sums.order, "shape": sums.shape, "names": record.names}
+        show({"output": path, **layout, **counts, "cumulants": cumulants(sums)}, as_json)
+        return
+    count, dropped, non_finite = (int(np.sum(values)) for values in counts.values())
+    words = [f"{path}: sums to order {sums.order} of {count:,} labels"]
+    if sums.shape:
+        words.append(f" in {np.prod(sums.shape):,} channels")
+    if dropped:
+        words.append(f"; {dropped:,} outside the bounds were dropped")
+    if non_finite:
+        words.append(f"; {non_finite:,} NaN or infinite were left out")
+    print("".join(words))

@@ -1,0 +1,66 @@
+"""Saving a long pass now and then, so that it can be resumed."""
+
+import math
+import numbers
+import time
+from pathlib import Path
+
+from jaxsparse.sources import Source
+from jaxsparse.stream import archive, saved
+from jaxsparse.stream.archive import PathLike
+from jaxsparse.stream.screening import Bounds
+from jaxsparse.stream.state import PowerSums
+
+KIND = "a checkpoint"
+# Checkpoints fall on multiples of this many rows. No run of the kernel is then cut in two, so a
+# resumed pass has the same groups as an unbroken one.
+GRID = 2**16
+
+
+class Checkpoint:
+    """The file that holds the sums of the rows read so far, and what they were read from."""
+
+    def __init__(
+        self, path: PathLike, seconds: float, stream: Source, order: int, bounds: Bounds | None
+    ) -> None:
+        if not (isinstance(seconds, numbers.Real) and seconds >= 0):
+            raise ValueError(f"checkpoint_seconds must be a number of at least 0, got {seconds!r}")
+        fingerprint = stream.fingerprint()
+        if fingerprint is None:
+            raise ValueError(
+                f"cannot checkpoint {stream.name}: nothing would show that a pipe or an iterator "
+                "gives the same labels again. Read files, or save the sums of each piece and merge"
+            )
+        self._path, self._seconds = path, seconds
+        self._due = 0.0  # the first is written at once, so that a bad path shows early
+        self._settings = {
+            "input": fingerprint,
+            "order": order,
+            "bounds": str(None if bounds is None else tuple(map(float, bounds))),
+        }
+
+    def resume(self) -> PowerSums | None:
+        """Return the sums to continue from, if there are any."""
+        archive.remove_drafts(self._path)
+        if not Path(self._path).exists():
+            return None
+        contents = archive.read(self._path, KIND)
+        for name, now in self._settings.items():
+            if (then := contents.details.get(name)) != now:
+                cause = (
+                    "the input or its reading options have changed since it was written"
+                    if name == "input"
+                    else f"it was written with {name} {then}, and this run has {now}"
+                )
+                raise ValueError(f"cannot resume {self._path}: {cause}; delete it to start again")
+        return saved.from_archive(contents, self._path).sums
+
+    def next_place(self, start: int, end: int) -> float:
+        """Return where to save within the rows from `start` to `end`; infinity for nowhere."""
+        place = end - end % GRID
+        return place if place > start and time.monotonic() >= self._due else math.inf
+
+    def save(self, sums: PowerSums) -> None:
+        contents = saved.to_archive(saved.Record(sums, None, ()))
+        archive.write(self._path, contents._replace(kind=KIND, details=self._settings))
+        self._due = time.monotonic() + self._seconds
