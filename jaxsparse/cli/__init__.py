@@ -16,6 +16,8 @@ import typer
 from jaxsparse.cli.errors import OneLineErrors
 
 COMMANDS: tuple[str, ...] = (  # one line for each; robust-mean is the module robust_mean
+    "demo",
+    "test",
     "plan",
     "simulate",
     "accumulate",

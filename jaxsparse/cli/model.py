@@ -18,8 +18,10 @@ X = Annotated[
         "laplace:SCALE, exponential:SCALE or discrete:V1,V2,...[:P1,P2,...].",
     ),
 ]
-Epsilon = Annotated[
-    float, Option(metavar="E", help="Sparse means that less than this share of |w| lies outside.")
+Epsilon = Annotated[float, Option(metavar="E", help="Sparse means a distance below this.")]
+Near = Annotated[
+    float | None,
+    Option(metavar="C", help="Far means further than this. Default: epsilon; less decides sooner."),
 ]
 Confidence = Annotated[float, Option(metavar="P", help="The level of the interval.")]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Model, model
+from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Model, Near, model
 from jaxsparse.cli.options import Json, numbers, reading, takes
 from jaxsparse.cli.output import show
 
@@ -15,6 +15,7 @@ def command(
     k: Annotated[int, Option("-k", metavar="K", help=K_HELP)],
     stated: Model,
     epsilon: Epsilon = 0.3,
+    near: Near = None,
     weights: Annotated[
         str | None, Option(metavar="W1,W2,...", help="The weights that you expect, if any.")
     ] = None,
@@ -28,13 +29,14 @@ def command(
     as_json: Json = False,
     read: dict[str, Any],
 ) -> None:
-    """Say how many labels a verdict will take, before any are collected."""
+    """Say how many labels a verdict will take."""
     import jaxsparse as js
 
     planned = js.plan(
         k,
         **stated.laws(read),
         epsilon=epsilon,
+        near=near,
         weights=None if weights is None else numbers("--weights", weights),
         norm=norm,
         confidence=confidence,

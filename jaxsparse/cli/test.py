@@ -1,0 +1,108 @@
+"""`jaxsparse test`: the verdict."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from jaxsparse import checks
+from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Model, Near, model
+from jaxsparse.cli.options import Json, reading, takes
+from jaxsparse.cli.output import check_writable, plain, show
+from jaxsparse.cli.passes import LabelFiles, Order, Pass, passing
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+@takes(stated=model, read=reading, run=passing)
+def command(
+    files: LabelFiles = None,
+    *,
+    k: Annotated[int | None, Option("-k", metavar="K", help=K_HELP)] = None,
+    stated: Model,
+    epsilon: Epsilon = 0.3,
+    near: Near = None,
+    confidence: Confidence = 0.95,
+    profile: Annotated[
+        bool, Option("--profile", help="Give the distance for every k. Then -k may be left out.")
+    ] = False,
+    max_k: Annotated[int, Option(metavar="K", help="The last k of the profile, up to 64.")] = 8,
+    stop_early: Annotated[
+        bool, Option("--stop-early", help="Stop reading once the verdict is certain.")
+    ] = False,
+    order: Order = None,
+    as_json: Json = False,
+    plot: Annotated[
+        str | None, Option(metavar="FILE", help="Draw the result in a .png, .svg or .pdf file.")
+    ] = None,
+    read: dict[str, Any],
+    run: Pass,
+) -> None:
+    """Test whether the weights behind the labels are k-sparse."""
+    with run.joined():
+        if k is None and (not profile or stop_early or near is not None):
+            raise ValueError("give -k, the number of weights, or --profile alone to see every k")
+        if plot is not None and run.host == 0:
+            _check_picture(plot)
+        own_files = run.own_files(files)
+
+        import jaxsparse as js
+        from jaxsparse.sparsity.profile import MAX_PROFILE_K
+        from jaxsparse.stream.labels import Labels
+
+        checks.whole_number("--max-k", max_k, 1, MAX_PROFILE_K)
+        question = {**stated.laws(read), "epsilon": epsilon, "confidence": confidence}
+        # Beside saved sums, the reading options can only be meant for the recording of the noise.
+        for_noise = stated.noise_samples is not None and Labels(own_files).is_summed
+        labels = Labels(own_files, **({} if for_noise else read))
+        with run.options() as options:
+            options.update(question, order=order)
+            if k is None:
+                result = js.sparsity_profile(labels, max_k=max_k, **options)
+            else:
+                result = js.sparsity_test(labels, k, near=near, stop_early=stop_early, **options)
+    if run.host == 0:
+        _report(result, labels.names, max_k if profile and k is not None else None, as_json)
+        if plot is not None:
+            _save_picture(plot, result, labels.names)
+
+
+def _report(result: Any, names: Sequence[str] | None, max_k: int | None, as_json: bool) -> None:
+    """Print one result or one for each channel, with their profiles if `max_k` is given."""
+
+    def fields(each: Any) -> dict[str, Any]:
+        return plain(each) | ({"profile": plain(each.profile(max_k))} if max_k else {})
+
+    def text(each: Any) -> str:
+        return f"{each}\n\n{each.profile(max_k)}" if max_k else str(each)
+
+    if not isinstance(result, Sequence):
+        show(fields(result) if as_json else text(result), as_json)
+        return
+    shape = getattr(result, "shape", (len(result),))
+    channels = list(zip(names or range(len(result)), result, strict=True))
+    if as_json:
+        entries = [{"channel": name, **fields(each)} for name, each in channels]
+        show({"shape": shape, "results": entries}, as_json)
+    elif hasattr(result, "table") and not max_k:
+        print(result.table(names))  # type: ignore[attr-defined]
+    else:
+        print("\n\n".join(f"channel {name}\n{text(each)}" for name, each in channels))
+
+
+def _check_picture(path: str) -> None:
+    if Path(path).suffix.lower() not in _PICTURES:
+        raise ValueError(f"--plot writes {', '.join(_PICTURES)} files, got {path!r}")
+    check_writable(path)
+    checks.import_extra("matplotlib", "plot").use("agg")
+
+
+def _save_picture(path: str, result: Any, names: Sequence[str] | None) -> None:
+    from matplotlib import pyplot
+
+    from jaxsparse.plot import draw
+
+    figure = draw(result, names)
+    figure.savefig(path, dpi=150)
+    pyplot.close(figure)
