@@ -16,7 +16,7 @@ from .base import Batch, is_real, require_real
 from .binary import npy_packing, read_packed
 from .file import File, FileSource, reading
 from .options import ReadOptions
-from .prefetch import BATCH_VALUES, batch_rows, reused_buffers
+from .prefetch import batch_rows, reused_buffers
 
 
 class _Archive(FileSource):
@@ -98,7 +98,7 @@ class Hdf5Source(_Archive):
         # A batch that ends inside a compressed chunk has that chunk decompressed twice.
         chunk_rows = math.lcm(*(self.places[key][2] for key in self.keys))
         step = max(1, self.step // chunk_rows) * chunk_rows
-        if step <= self.step * (2**24 // BATCH_VALUES):
+        if step <= 4 * self.step:
             self.step = step
 
     def open(self) -> Any:

@@ -91,7 +91,9 @@ def read_packed(
         raise ValueError(f"{name} has no channels: its rows have shape {packing.row_shape}")
     if packing.length is not None and start >= packing.length:
         return
-    step = step or batch_rows(packing.row_shape)
+    # From a plain file, longer batches pay: the consumer has a fixed cost for each.
+    longer = 4 if seek and not packing.fortran_order else 1
+    step = step or longer * batch_rows(packing.row_shape, packing.dtype.itemsize)
     buffers = reused_buffers(
         (min(step, packing.length or step), *packing.row_shape), packing.dtype.newbyteorder("=")
     )

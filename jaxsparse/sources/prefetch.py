@@ -1,11 +1,13 @@
 """Read the next batch on a thread while the caller computes on this one."""
 
 import atexit
+import collections
 import itertools
 import math
 import queue
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,9 +20,10 @@ _AHEAD = 1
 _END = object()
 
 
-def batch_rows(row_shape: tuple[int, ...]) -> int:
-    """The number of rows that make a batch of about `BATCH_VALUES` values."""
-    return max(1, BATCH_VALUES // max(1, math.prod(row_shape)))
+def batch_rows(row_shape: tuple[int, ...], itemsize: int = 8) -> int:
+    """A power of two of rows that hold up to `BATCH_VALUES` values; fewer of wide records."""
+    rows = BATCH_VALUES // max(1, math.prod(row_shape) * math.ceil(itemsize / 8))
+    return 1 << max(0, rows.bit_length() - 1)
 
 
 def reused_buffers(shape: tuple[int, ...], dtype: np.dtype) -> Iterator[np.ndarray]:
@@ -71,3 +74,15 @@ def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
     finally:
         atexit.unregister(stop)
         stop()
+
+
+def map_ahead(function: Callable[[Any], T], items: Iterable[Any], workers: int) -> Iterator[T]:
+    """`map` on several threads, in order. Unlike `Executor.map` it holds few items at a time."""
+    pending: collections.deque[Future[T]] = collections.deque()
+    with ThreadPoolExecutor(workers, "jaxsparse-parser") as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

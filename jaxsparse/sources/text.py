@@ -4,10 +4,11 @@ Cutting the blocks here, instead of in Arrow's streaming reader, lets every core
 error name its line.
 """
 
+import contextlib
 import csv
 import io
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,10 @@ from .base import Batch, drop_rows
 from .file import File, FileSource
 from .layout import MAX_LINE_BYTES, find_layout
 from .options import ReadOptions
-from .prefetch import read_ahead
+from .prefetch import map_ahead
 
-BLOCK_BYTES = 2**23
+BLOCK_BYTES = 2**20
+_MOST_WORKERS = 16
 _TOTALS = re.compile(rb'(?i)[\r\n][",;\t |]*(grand |sub)?(totals?|sum):?"?[,;\t |].*[\s,;|]*\Z')
 
 
@@ -50,9 +52,13 @@ class TextSource(FileSource):
             yield from drop_rows(self._parsed(), start)
 
     def _parsed(self) -> Iterator[np.ndarray]:
+        import pyarrow
+
         line, ending = self.layout.line, b""
-        for block, lines in read_ahead(self._blocks()):
-            table = self._parse(block, line, lines)
+        workers = min(pyarrow.cpu_count(), _MOST_WORKERS)
+        for block, lines, table in map_ahead(self._parse_quickly, self._blocks(), workers):
+            if table is None:
+                table = self._parse_carefully(block, line)
             line, ending = line + lines, ending[-4096:] + block[-4096:]
             if table is not None and table.num_rows:
                 yield self.selection.assemble([to_numpy(column) for column in table.columns])
@@ -62,37 +68,48 @@ class TextSource(FileSource):
                 " is a total, which would count as a label: remove it"
             )
 
-    def _blocks(self) -> Generator[tuple[bytes, int], None, None]:
-        """Runs of whole rows, each with its number of lines."""
-        with self.file.open() as stream:
+    def _blocks(self) -> Iterator[bytes]:
+        """Runs of whole rows."""
+        import pyarrow
+
+        size = max(BLOCK_BYTES, 2**10 * (len(self.layout.names) - 100))  # each column costs anew
+        gzipped = self.file.path.suffix.lower() == ".gz" and not self.file.is_pipe
+        # Arrow inflates 1.5 times as fast as the standard library.
+        with (
+            pyarrow.input_stream(self.file.path, "gzip") if gzipped else self.file.open() as stream
+        ):
             stream.read(self.layout.offset)
             rest = b""
-            while data := stream.read(BLOCK_BYTES):
+            while data := stream.read(size):
                 if end := _end_of_rows(rest, data):
-                    yield _with_line_count(rest + memoryview(data)[:end])
+                    yield rest + memoryview(data)[:end]
                     rest = b""
                 rest += data[end:]
                 if len(rest) > MAX_LINE_BYTES:
                     raise ValueError(f"{self.name} has a line of over {MAX_LINE_BYTES:,} bytes")
             if rest:
-                yield _with_line_count(rest + b"\n")
+                yield rest if rest.endswith(b"\r") else rest + b"\n"
 
-    def _parse(self, block: bytes, line: int, lines: int) -> Any:
-        """Arrow takes most blocks as they are. Tidying and finding a fault are slower."""
+    def _parse_quickly(self, block: bytes) -> tuple[bytes, int, Any]:
+        """Return the block, its number of lines, and its table unless that needs more care."""
         import pyarrow
 
+        lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == block[-1]))
         if self.layout.delimiter == cells.BLANKS:
             block = _single_spaces(block)
         if b"#" not in block:
-            try:
+            with contextlib.suppress(pyarrow.ArrowInvalid):
                 table = self._read_csv(block)
-            except pyarrow.ArrowInvalid:
-                pass
-            else:
                 # Either may be harmless, or a row of bare delimiters, or a quote left open.
                 nulls = all(column.null_count for column in table.columns)
                 if not nulls and (table.num_rows == lines or b'"' not in block):
-                    return table
+                    return block, lines, table
+        return block, lines, None
+
+    def _parse_carefully(self, block: bytes, line: int) -> Any:
+        """Drop the lines without data, and name the place of a fault."""
+        import pyarrow
+
         block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         tidy = self.filler.sub(b"", block)
         if not tidy:
@@ -113,14 +130,12 @@ class TextSource(FileSource):
 
         names = columns.positions(len(self.layout.names))
         chosen = [names[i] for i in self.selection.indices]
-        # Arrow's pieces must hold whole rows, and it pays for every column of every piece.
-        piece = max(2**19, 1024 * len(names))
         # Arrow's threads drop their input late, and abort if it is Python's and Python is exiting.
         copy = pyarrow.allocate_buffer(len(block))
         memoryview(copy).cast("B")[:] = block
         return csv.read_csv(
             pyarrow.BufferReader(copy),
-            csv.ReadOptions(column_names=names, block_size=piece),
+            csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
             csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=b'"' in block),
             csv.ConvertOptions(
                 include_columns=chosen,
@@ -186,10 +201,6 @@ def _end_of_rows(rest: bytes, data: bytes) -> int:
         previous = data.rfind(newline, 0, end - 1) + 1
         quotes, end = quotes - data.count(b'"', previous, end), previous
     return last  # a lone quote inside a cell, as in 5" disk
-
-
-def _with_line_count(block: bytes) -> tuple[bytes, int]:
-    return block, int(np.count_nonzero(np.frombuffer(block, np.uint8) == block[-1]))
 
 
 def _single_spaces(block: bytes) -> bytes:

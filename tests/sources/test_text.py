@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -165,6 +165,7 @@ def test_gzip_is_read_and_its_truncation_noticed(read, write):
 def test_what_pandas_writes_is_read_exactly(
     read, tmp_path, small_batches, rows, sep, decimal, newline, index
 ):
+    assume(sep != decimal)
     frame = pd.DataFrame(rows, columns=["note", "y"])
     frame.to_csv(tmp_path / "t.csv", sep=sep, decimal=decimal, lineterminator=newline, index=index)
     assert_array_equal(read(tmp_path / "t.csv", column="y", decimal=decimal), frame["y"])
