@@ -11,6 +11,9 @@ from .stream.update import merge as merge
 from .stream.update import update as update
 from .closeness.counting import count_bits as count_bits
 from .closeness.counts import BitCounts as BitCounts
+from .closeness.light_heavy import light_heavy_test as light_heavy_test
+from .closeness.result import ClosenessResult as ClosenessResult
+from .closeness.result import ClosenessVerdict as ClosenessVerdict
 from .closeness.tester import closeness_test as closeness_test
 from .saving import load as load
 from .saving import save as save

@@ -22,6 +22,9 @@ COMMANDS: tuple[str, ...] = (  # one line for each; robust-mean is the module ro
     "simulate",
     "accumulate",
     "merge",
+    "closeness",
+    "count-bits",
+    "robust-mean",
 )
 
 

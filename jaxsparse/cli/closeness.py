@@ -1,0 +1,59 @@
+"""`jaxsparse closeness`: compare two streams of binary rows."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from jaxsparse.cli.options import Json, reading, takes
+from jaxsparse.cli.output import show
+
+Independent = Annotated[
+    bool,
+    Option(
+        "--independent",
+        help="Vouch that the columns are independent. This saves rows and memory, but raises "
+        "false alarms if they are not.",
+    ),
+]
+_STREAM = "A file or a quoted pattern, of binary rows or of saved counts; - is standard input."
+
+
+@takes(read=reading)
+def command(
+    first: Annotated[str, Argument(metavar="FIRST", help=_STREAM)],
+    second: Annotated[str, Argument(metavar="SECOND", help="The same, for the other stream.")],
+    *,
+    tolerance: Annotated[
+        float | None,
+        Option(
+            metavar="TV",
+            help="A total variation distance that does not matter. Without it any significant "
+            "difference counts, and 'same' needs a bound within 0.1.",
+        ),
+    ] = None,
+    alpha: Annotated[float, Option(metavar="P", help="The false-alarm rate.")] = 0.05,
+    independent: Independent = False,
+    correction: Annotated[
+        str, Option(metavar="NAME", help="How to pick the columns that differ: bh or holm.")
+    ] = "bh",
+    seed: Annotated[int, Option(metavar="N", help="Seeds the resampling.")] = 0,
+    as_json: Json = False,
+    read: dict[str, Any],
+) -> None:
+    """Test whether two streams of binary rows have the same distribution."""
+    if first == second == "-":
+        raise ValueError("only one of the two streams can be standard input")
+    from jaxsparse.closeness.tester import closeness_test
+    from jaxsparse.sources import ReadOptions
+
+    result = closeness_test(
+        first,
+        second,
+        tolerance=tolerance,
+        alpha=alpha,
+        independent=independent,
+        correction=correction,
+        seed=seed,
+        options=ReadOptions(**read),
+    )
+    show(result, as_json)

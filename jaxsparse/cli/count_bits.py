@@ -1,0 +1,40 @@
+"""`jaxsparse count-bits`: the map and reduce steps of the closeness test."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from jaxsparse.cli.closeness import Independent
+from jaxsparse.cli.options import Files, Json, reading, takes
+from jaxsparse.cli.output import show
+from jaxsparse.cli.sums import check_output
+
+
+@takes(read=reading)
+def command(
+    files: Files,
+    *,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="Where to save, as in a.counts.")
+    ],
+    independent: Independent = False,
+    as_json: Json = False,
+    read: dict[str, Any],
+) -> None:
+    """Reduce binary rows to counts for closeness, or merge saved counts."""
+    from jaxsparse.closeness.counting import count_bits
+    from jaxsparse.saving import save
+    from jaxsparse.sources import ReadOptions, expand_paths
+
+    check_output(output)
+    if Path(output).resolve() in {Path(path).resolve() for path in expand_paths(files)}:
+        raise ValueError(
+            f"{output} is also an input, so a second run would count rows twice: "
+            "choose another name"
+        )
+    counts = count_bits(files, independent=independent, options=ReadOptions(**read))
+    save(output, counts)
+    fields = {"output": output, "count": counts.count, "names": counts.names, "ones": counts.ones}
+    summary = f"{output}: counts of {counts.count:,} rows, of width {counts.width:,}"
+    show(fields if as_json else summary, as_json)

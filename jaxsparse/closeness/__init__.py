@@ -1,0 +1,1 @@
+"""Closeness testing for streams of binary rows. See docs/closeness.md."""

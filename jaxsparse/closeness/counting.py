@@ -1,0 +1,110 @@
+"""From any source of binary rows to `BitCounts`."""
+
+import functools
+import os
+from typing import Any
+
+from jaxsparse import saving
+from jaxsparse.sources import ReadOptions, expand_paths, open_source
+from jaxsparse.stream import archive
+
+from .counter import BitCounter
+from .counts import BUCKETS, BitCounts, require_same_width, shared_names
+
+
+def count_bits(
+    source: Any, *, independent: bool = False, options: ReadOptions | None = None
+) -> BitCounts:
+    """Count the ones in each column, in one pass and exactly.
+
+    Args:
+        source: A matrix of zeros and ones (dense or sparse, of any real dtype), an iterable of
+            them, or paths. A vector is one column. `BitCounts` and files of them, alone or in a
+            list, are merged in order.
+        independent: Keep one bucket instead of 32. The counts are then 32 times smaller, but
+            serve only `closeness_test(..., independent=True)`.
+        options: How to read files.
+
+    Example:
+        >>> count_bits([[1, 0, 1], [1, 0, 0]]).ones
+        array([2, 0, 1])
+    """
+    return _count(source, "the source", independent, options)
+
+
+def count_pair(
+    a: Any, b: Any, *, independent: bool, options: ReadOptions | None
+) -> tuple[BitCounts, BitCounts]:
+    """Count two streams, and check that they can be compared."""
+
+    def count(source: Any, name: str, width: int | None) -> BitCounts:
+        counts = _count(source, name, independent, options, width)
+        if counts.count < 2:
+            raise ValueError(f"{name} must have at least 2 rows, got {counts.count}")
+        if counts.buckets == 1 and not independent:
+            raise ValueError(
+                f"the counts of {name} have no buckets, so correlation cannot be allowed for: "
+                "count its rows again, or set independent if its coordinates are"
+            )
+        return counts
+
+    first = count(a, "the first stream", None)
+    second = count(b, "the second stream", first.width)
+    shared_names(first, second)
+    return first, second
+
+
+def _count(
+    source: Any, name: str, independent: bool, options: ReadOptions | None, width: int | None = None
+) -> BitCounts:
+    parts = _parts(source)
+    if not any(map(_is_counted, parts)):
+        return _read(source, name, independent, options, width)
+
+    def count(part: Any) -> BitCounts:
+        if not _is_counted(part):
+            return _read(part, name, independent, options, width)
+        counts = part if isinstance(part, BitCounts) else saving.load(part)
+        if not isinstance(counts, BitCounts):
+            raise ValueError(f"{part} holds sums of labels, expected binary rows or their counts")
+        return BitCounts(counts.count, counts.ones[None], counts.names) if independent else counts
+
+    return functools.reduce(BitCounts.merge, map(count, parts))
+
+
+def _parts(source: Any) -> list[Any]:
+    """The counts and files that a source lists; nothing if it holds rows."""
+    items = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(item, BitCounts | str | os.PathLike) for item in items):
+        return []
+    return [
+        part
+        for item in items
+        for part in ([item] if isinstance(item, BitCounts) else expand_paths([item]))
+    ]
+
+
+def _is_counted(part: Any) -> bool:
+    return isinstance(part, BitCounts) or archive.is_archive(part)
+
+
+def _read(
+    source: Any, name: str, independent: bool, options: ReadOptions | None, width: int | None
+) -> BitCounts:
+    opened, counter = open_source(source, options, rows=True), None
+    for batch in opened.batches():
+        if batch.ndim > 2:
+            raise ValueError(
+                f"{name} must have the shape (rows, columns), got {batch.shape}: "
+                "flatten each row, as in x.reshape(len(x), -1)"
+            )
+        if batch.ndim == 1:
+            batch = batch.reshape(-1, 1)
+        if counter is None:
+            if width is not None:  # now, and not after a long count
+                require_same_width(width, batch.shape[1])
+            counter = BitCounter(batch.shape[1], 1 if independent else BUCKETS, name)
+        counter.add(batch)
+    if counter is None:
+        raise ValueError(f"{name} has no rows")
+    return counter.result(opened.channel_names)

@@ -1,0 +1,135 @@
+"""Differences spread over many coordinates: two tests, and the bound on total variation.
+
+The formulas take the coordinates to be independent; `buckets` makes up for correlation.
+"""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from . import monte_carlo
+from .hypergeometric import TABLE_VARIANCE, Hypergeometric
+
+_GAMMA_COORDINATES = 100
+_GAMMA_SKEWNESS = 0.5
+_SHARED_LAW_COPIES = 16
+_Z_95 = 1.645
+
+
+def active(null: Hypergeometric) -> np.ndarray:
+    """The coordinates whose term can vary: those with at least two ones and two zeros."""
+    return (null.totals >= 2) & (null.totals <= null.rows - 2)
+
+
+def terms(null: Hypergeometric, ones: np.ndarray) -> np.ndarray:
+    """g = m₁m₂N·U / (t(N - t)), where U is the unbiased estimate of (p - q)²."""
+    square, linear = _coefficients(null)
+    centred = null.centred(ones)
+    return square * (centred**2 - null.variance) + linear * centred
+
+
+def _coefficients(null: Hypergeometric) -> tuple[np.ndarray, np.ndarray]:
+    """Write g as square·(Z² - E[Z²]) + linear·Z, where Z = X - E[X]."""
+    first, second, rows, totals = float(null.first), float(null.second), null.rows, null.totals
+    scale = first * second * rows / (totals * (rows - totals))
+    linear = (1 - 2 * totals / rows) * (1 / (second * (second - 1)) - 1 / (first * (first - 1)))
+    return scale * _pair_weight(null), scale * linear
+
+
+def _pair_weight(null: Hypergeometric) -> float:
+    first, second = null.first, null.second
+    return 1 / (first * (first - 1)) + 1 / (second * (second - 1)) + 2 / (first * second)
+
+
+def term_variances(null: Hypergeometric) -> np.ndarray:
+    """The exact variance of each g under equality. Its mean is 0."""
+    rows, totals = null.rows, null.totals
+    sizes = float(null.first * null.second) ** 2 * rows / ((rows - 1) * (rows - 2) * (rows - 3))
+    return 2 * _pair_weight(null) * sizes * (1 - 1 / totals) * (1 - 1 / (rows - totals))
+
+
+def term_third_moments(null: Hypergeometric) -> np.ndarray:
+    """The exact third moment of each g under equality."""
+    square, linear = _coefficients(null)
+    _, _, m2, m3, m4, m5, m6 = null.central_moments(6)
+    return (
+        square**3 * (m6 - 3 * m4 * m2 + 2 * m2**3)
+        + 3 * square**2 * linear * (m5 - 2 * m3 * m2)
+        + 3 * square * linear**2 * (m4 - m2**2)
+        + linear**3 * m3
+    )
+
+
+def sum_pvalue(
+    null: Hypergeometric, statistic: float, rng: np.random.Generator, draws: int
+) -> float:
+    """The upper tail of G = Σg over the active coordinates, whose laws are `null`."""
+    if not null.totals.size:
+        return 1.0
+    # With few rows G keeps to a coarse lattice, which a smooth law would miss.
+    if len(null.totals) >= _GAMMA_COORDINATES and null.rows >= 8:
+        sd = math.sqrt(term_variances(null).sum())
+        skewness = max(term_third_moments(null).sum() / sd**3, 1e-4)
+        if skewness <= _GAMMA_SKEWNESS:
+            shape = 4 / skewness**2
+            shifted = shape + statistic / sd * math.sqrt(shape)
+            return float(special.gammaincc(shape, max(shifted, 0)))
+    return _resampled_pvalue(null, statistic, rng, draws)
+
+
+def _resampled_pvalue(
+    null: Hypergeometric, statistic: float, rng: np.random.Generator, draws: int
+) -> float:
+    # Sparse data has many coordinates with the same total. One multinomial draw serves them all.
+    laws, law_of, copies = null.distinct()
+    shared = (copies >= _SHARED_LAW_COPIES) & (laws.variance <= TABLE_VARIANCE)
+    single, laws, copies = null[~shared[law_of]], laws[shared], copies[shared]
+    groups = []
+    for which, values, probabilities in laws.tables():
+        outcomes = terms(laws[which, None], values)
+        for count, outcome, chance in zip(copies[which], outcomes, probabilities, strict=True):
+            likeliest = np.argsort(-chance)[: np.count_nonzero(chance > 1e-15)]
+            groups.append((count, outcome[likeliest], chance[likeliest]))
+
+    def simulate(size: int) -> np.ndarray:
+        total = terms(single, single.sample(rng, size)).sum(axis=1)
+        for count, outcome, chance in groups:
+            total += rng.multinomial(count, chance, size) @ outcome
+        return total
+
+    cells = len(single.totals) + max((len(chance) for *_, chance in groups), default=0)
+    return monte_carlo.upper_tail(statistic, simulate, draws, cells)
+
+
+def total_pvalue(null: Hypergeometric, ones: np.ndarray) -> float:
+    """The doubled binomial tail of all the first stream's ones among all ones."""
+    hits, trials = float(ones.sum()), float(null.totals.sum())
+    if 2 * trials > null.rows * len(ones):  # the binomial is tight for the rarer symbol only
+        hits, trials = float((null.first - ones).sum()), float((null.rows - null.totals).sum())
+    share = null.first / null.rows
+    upper = special.betainc(hits, trials - hits + 1, share) if hits else 1.0
+    lower = special.betaincc(hits + 1, trials - hits, share) if hits < trials else 1.0
+    return min(2 * float(min(upper, lower)), 1.0)
+
+
+def total_variation_bound(
+    null: Hypergeometric, statistic: float, variance: float, correlation: float
+) -> float:
+    """An approximate 95% upper bound on the distance between the two product laws.
+
+    Args:
+        null: The laws of all coordinates, active or not.
+        statistic: G.
+        variance: The null variance of G for independent coordinates.
+        correlation: The sum of squared correlations between coordinates, over ordered pairs.
+    """
+    smaller, larger = sorted((null.first, null.second))
+    # Correlation widens G's null law by the trace of the squared correlation matrix, and its
+    # response to a true difference by at most that matrix's largest eigenvalue.
+    variance *= 1 + correlation / max(int(np.count_nonzero(active(null))), 1)
+    slope = 2 * null.rows / smaller * (1 + math.sqrt(correlation))
+    seen, margin = max(statistic, 0), _Z_95**2 * slope / 2
+    signal = seen + margin + _Z_95 * math.sqrt(variance + slope * (seen + margin / 2))
+    light_coordinates = math.sqrt(2 * len(null.totals) / larger)
+    return min(1.0, math.sqrt(signal / smaller) * (1 + light_coordinates))
