@@ -38,6 +38,7 @@ def _descend(rows: jax.Array, point: jax.Array, directions: jax.Array, steps: in
         gradient -= current * jnp.sum(gradient * current, axis=0, keepdims=True)
         return (_unit(current - size * _unit(gradient)), best, jnp.minimum(share, least)), None
 
+    start: tuple[jax.Array, ...]
     start = directions, directions, jnp.full(directions.shape[1], jnp.inf, rows.dtype)
     return jax.lax.scan(step, start, jnp.geomspace(0.6, 0.03, steps, dtype=rows.dtype))[0][1]
 

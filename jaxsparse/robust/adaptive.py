@@ -59,7 +59,7 @@ def adaptive_filter(table: Table, contamination: float) -> Estimate:
                     f"A group of about {apart / count:.0%} of the rows lies apart and was kept"
                 )
             break
-        # Cuts may share rows, so their sum is a bound. Those past the budget wait for a later round.
+        # Cuts may share rows, so their sum is a bound. Those past the budget must wait.
         order = _clearest_first(tails)
         keep[order[np.cumsum(losses[order]) > total - least]] = 1
         if (keep[losses > 0] == 1).all() or rounds == _MAX_ROUNDS:
@@ -128,9 +128,9 @@ def _choose_cuts(
     energy = tails.energy
     distance = len(keep) - 1
     covered = np.zeros(len(keep), bool)
-    apart = 0.0
+    apart, floor = 0.0, chance
     for feature in _clearest_first(tails):
-        guilty = energy[feature] > chance
+        guilty = energy[feature] > floor
         if not guilty.any() or covered[feature]:
             continue
         size = tails.excess[feature, guilty].sum()
@@ -138,6 +138,8 @@ def _choose_cuts(
             apart = max(apart, size)
         else:
             keep[feature] = cut(histograms, tails, feature, guilty)
+            # Far fainter excesses may be these same rows: they wait for the next round.
+            floor = max(floor, energy[feature].max() / 10)
         if feature == distance:  # related to every projection
             break
         covered[:distance] |= related[feature]

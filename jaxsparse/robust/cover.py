@@ -3,12 +3,13 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxsparse.kernels import halfspaces
 
 from .adaptive import adaptive_filter
-from .frame import most_bad, random_directions, supplied_frame
+from .frame import random_directions, supplied_frame
 from .passes import WeightedRows, view
 from .result import Estimate
 from .table import Table
@@ -21,7 +22,7 @@ _POINTS = np.linspace(-5, 5, 501, dtype=np.float32)
 
 @jax.jit
 def _worst_fits(candidates: jax.Array, directions: jax.Array, cdfs: jax.Array) -> jax.Array:
-    shifts, points = jax.numpy.asarray(_SHIFTS), jax.numpy.asarray(_POINTS)
+    shifts, points = jnp.asarray(_SHIFTS), jnp.asarray(_POINTS)
     distances = halfspaces.kolmogorov_distances(cdfs, points, shifts)
     return halfspaces.worst_distances(candidates, directions, shifts, distances)
 
@@ -44,20 +45,19 @@ def cover_learner(table: Table, contamination: float, covariance: Any) -> Estima
 
     grid = np.stack(np.meshgrid(*[_GRID] * width), axis=-1).reshape(-1, width)
     fits = np.asarray(_worst_fits(*(a.astype(np.float32) for a in (grid, directions, cdfs))))
-    # Bad rows make many candidates fit equally badly; the median is at the grid's centre.
-    tied = np.flatnonzero(fits == fits.min())
-    best = grid[tied[np.argmin(np.linalg.norm(grid[tied], axis=1))]]
-    story = f"In every direction tried, the best Gaussian's CDF is within {fits.min():.3f} of the rows'."
-    # What bad rows, sampling and the grid's step can explain between them.
-    fitting = (
-        fits.min()
-        <= (most_bad(contamination, table.usable) + 2 * table.usable**0.5) / table.usable + 0.02
-    )
-    if not fitting:
-        story += (
-            f" That is more than contamination={contamination:g} explains: use the method 'filter'."
-        )
-    return Estimate(frame.centre + frame.displacement(best), story, bool(fitting))
+    # A cluster can make many candidates fit equally badly: take the one nearest the median.
+    tied = grid[fits == fits.min()]
+    best = tied[np.argmin(np.linalg.norm(tied, axis=1))]
+    mean = frame.centre + frame.displacement(best)
+    story = f"In every direction tried, the best Gaussian's CDF is off by {fits.min():.3f} at most."
+    sampling, grid_step = 2 / np.sqrt(table.usable), 0.02
+    if fits.min() > contamination + sampling + grid_step:
+        story += f" That is more than contamination={contamination:g} explains."
+    elif np.abs(best).max() == _GRID[-1]:
+        story += " It lies on the edge of the grid, so a better one may lie outside."
+    else:
+        return Estimate(mean, story)
+    return Estimate(mean, f"{story} Use the method 'filter'.", converged=False)
 
 
 def _filtered_covariance(table: Table, contamination: float) -> np.ndarray:

@@ -143,18 +143,19 @@ def _spike_steps(away: np.ndarray, contamination: float) -> tuple[np.ndarray, np
     # Bad rows must not set the step, so the rows that stray most are left out.
     strayed = (np.log(np.maximum(away, least)) - np.log(least) + moved).sum(axis=1)
     trusted = away[np.argsort(strayed)[: max(count - int(allowed), 1)]]
-    steps = least.copy()
-    for column in np.flatnonzero(moved.any(axis=0)):
+    steps = np.ones(away.shape[1])
+    # Steps of one are flags or counts.
+    counts = (away == 1).sum(axis=0) >= 0.1 * moved.sum(axis=0)
+    for column in np.flatnonzero(~counts):
         sure, values = trusted[:, column], away[moved[:, column], column]
-        ceiling = 30 * np.median(sure[sure > 0]) if sure.any() else np.inf
-        steps[column] = np.median(values[values <= ceiling])
-    # Steps of one are flags or counts. Other rare values are doubtful, unless too many rows have
-    # one for all of them to be bad: then the data is sparse.
-    counts = (least == 1) & ((away == 1).sum(axis=0) >= 0.1 * moved.sum(axis=0))
+        typical = np.median(sure[sure > 0] if sure.any() else values)
+        counts[column] = typical == 1
+        # Leaving rows out cut off the good values' own tail too: take it back, within reason.
+        steps[column] = max(typical, np.median(values[values <= 30 * typical]))
+    # Other rare values are doubtful, unless too many rows have one for all of them to be bad: then
+    # the data is sparse.
     doubtful = (moved.sum(axis=0) <= allowed) & ~counts
-    return np.where(counts, 1.0, steps), doubtful & (
-        moved[:, doubtful].any(axis=1).sum() <= allowed
-    )
+    return steps, doubtful & (moved[:, doubtful].any(axis=1).sum() <= allowed)
 
 
 def _sorted_columns(rows: np.ndarray) -> np.ndarray:

@@ -31,6 +31,8 @@ def coordinate_median(table: Table) -> Estimate:
 
 def geometric_median(table: Table) -> Estimate:
     """Weiszfeld's iteration, with Vardi and Zhang's step for an iterate that lands on rows."""
+    if table.width == 1:
+        return coordinate_median(table)
     start = np.median(table.sample, axis=0)
     spread = np.abs(table.sample - start).max(axis=1)
     unit = np.median(spread[spread > 0]) if spread.any() else 1.0

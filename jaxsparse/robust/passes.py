@@ -13,7 +13,7 @@ from jaxsparse.stream.devices import aligned_empty, local_rows, over_local_devic
 
 from .frame import Frame
 from .histograms import Histograms
-from .table import Table
+from .table import Table, strips
 
 # Squares of anything larger could overflow float32 when a block is added up.
 _FARTHEST = 1e15
@@ -96,11 +96,12 @@ class WeightedRows:
             strays = (block[:, pinned] != centre[pinned]).any(axis=1)
             lost += float(weights[strays].sum())
             weights[strays] = 0
-            with np.errstate(over="ignore"):
-                offsets = block - centre
-            offsets[weights == 0] = 0  # they may be NaN
-            sums += np.einsum("i,ij->j", weights.astype(np.float64), offsets)
             total += float(weights.sum(dtype=np.float64))
+            for strip in strips(block):
+                with np.errstate(over="ignore"):
+                    offsets = block[strip] - centre
+                offsets[weights[strip] == 0] = 0  # they may be NaN
+                sums += weights[strip] @ offsets
         return centre + sums / (total or 1.0), lost
 
     def _blocks(self) -> Iterator[Block]:
@@ -122,21 +123,29 @@ class WeightedRows:
         fits = 4 * self.table.count * self.table.width <= self.table.memory
         resident = []
         for place, block in self.table.blocks():
-            z = self.frame.enter(block, seed=place.start)
-            with np.errstate(over="ignore"):
-                near = np.einsum("ij,ij->i", z, z) <= self._radius**2
-            z[~near] = 0
-            if self._resident is None:
-                self.weights[place] = near
-            loaded = place, jax.device_put(self._padded(z), local_rows())
+            rows = self._buffer(len(block), block.shape[1])
+            for strip in strips(block):
+                z = self.frame.enter(block[strip], seed=place.start + strip.start)
+                with np.errstate(over="ignore"):
+                    near = np.einsum("ij,ij->i", z, z) <= self._radius**2
+                z[~near] = 0
+                rows[strip] = z
+                if self._resident is None:  # the first pass
+                    self.weights[place][strip] = near
+            loaded = place, jax.device_put(rows, local_rows())
             if fits:
                 resident.append(loaded)
             yield loaded
         self._resident = resident
 
-    def _padded(self, values: np.ndarray) -> Any:
-        """Float32, with zeros up to one length that the devices share evenly."""
+    def _buffer(self, used: int, *width: int) -> np.ndarray:
+        """Float32 of one length that the devices share evenly, zero after the first `used` rows."""
         length = self.table.block_rows + -self.table.block_rows % local_rows().num_devices
-        out = aligned_empty((length, *values.shape[1:]), np.dtype(np.float32))
-        out[: len(values)], out[len(values) :] = values, 0
+        out = aligned_empty((length, *width), np.dtype(np.float32))
+        out[used:] = 0
+        return out
+
+    def _padded(self, values: np.ndarray) -> Any:
+        out = self._buffer(len(values))
+        out[: len(values)] = values
         return out

@@ -13,74 +13,87 @@ _SLACK = 1e-13
 _FLAT = 1e-9
 
 
-def planar_depth(rows: np.ndarray, point: np.ndarray) -> tuple[int, np.ndarray]:
+def planar_depth(rows: np.ndarray, point: np.ndarray, blur: float = 0.0) -> tuple[int, np.ndarray]:
     """The fewest rows in a closed halfplane through `point`, and that halfplane's inward normal.
 
     Rows are sorted by the slope of their line through the point. Division is correctly rounded, so
     rows on one line get the same slope, on either side of the point; their angles would differ.
+    With `blur`, distances and angles that small count as zero.
     """
     x, y = rows[:, 0] - point[0], rows[:, 1] - point[1]
-    apart = (x != 0) | (y != 0)
+    apart = (np.abs(x) > blur) | (np.abs(y) > blur)
     if not apart.any():
         return len(rows), np.array([1.0, 0.0])
-    x, y = x[apart], y[apart]
+    if not apart.all():
+        x, y = x[apart], y[apart]
     with np.errstate(divide="ignore", over="ignore"):
-        slopes = np.where(x == 0, np.inf, y / x)
+        slopes = y / x
+    right = x > 0
+    upright = np.flatnonzero(x == 0)
+    slopes[upright], right[upright] = np.inf, y[upright] > 0
     order = np.argsort(slopes)
-    slopes, right = slopes[order], np.where(x == 0, y > 0, x > 0)[order]
+    slopes, right = slopes[order], right[order]
     # As a line turns past a row, one on the right leaves its upper side and one on the left enters.
-    ends = np.append(np.flatnonzero(slopes[1:] != slopes[:-1]), len(slopes) - 1)
-    above = (right.sum() + np.cumsum(np.where(right, -1, 1)))[ends]
+    above = right.sum() + np.cumsum(1 - 2 * right.astype(np.int8))
     fewer = np.minimum(above, len(slopes) - above)
+    angles = np.arctan(slopes)
+    gaps = np.diff(angles, append=angles[0] + np.pi)
+    fewer[:-1][slopes[1:] == slopes[:-1]] = len(rows)  # a line cannot stop between these
+    fewer[gaps < blur] = len(rows)
     best = np.argmin(fewer)
-    last = ends[best]
-    following = (
-        np.arctan(slopes[last + 1]) if last + 1 < len(slopes) else np.arctan(slopes[0]) + np.pi
-    )
-    angle = (np.arctan(slopes[last]) + following) / 2
+    angle = angles[best] + gaps[best] / 2
     normal = np.array([-np.sin(angle), np.cos(angle)]) * (1 if above[best] == fewer[best] else -1)
     return int(fewer[best]) + len(rows) - len(slopes), normal
 
 
 def planar_median(rows: np.ndarray) -> np.ndarray:
-    """A point of greatest depth, by cutting planes.
-
-    A point deeper than the best so far, k, has at least k + 1 rows beyond it in every direction.
-    Each trial point's shallowest direction therefore cuts it off from the region that remains.
-    """
+    """A point of greatest depth. Where no float has that depth, the best float near the way."""
     centre = np.quantile(rows, 0.5, axis=0, method="lower")
     spread = np.quantile(np.abs(rows - centre), 0.75, axis=0)
     spread = np.where(spread > 0, spread, np.abs(rows - centre).max(axis=0))
     # A row's own value and powers of two, so that ties and lines in the data survive exactly.
     unit = np.ldexp(1.0, np.frexp(spread)[1])
-    rows = np.asfortranarray((rows - centre) / unit)
+    scaled = np.asfortranarray((rows - centre) / unit)
+    best, most = centre, -1
+    for claimed, trial, region in reversed(list(_ever_deeper(scaled))):
+        nearest = rows[np.argmin(np.abs(scaled - trial).max(axis=1))]
+        for point in [*(centre + unit * p for p in _exact_points(scaled, region, trial)), nearest]:
+            if most >= claimed:
+                return best
+            depth = planar_depth(rows, point)[0]
+            if depth > most:
+                best, most = point, depth
+    return best
 
-    best = trial = np.zeros(2)
-    most, normal = planar_depth(rows, best)
+
+def _ever_deeper(rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yield each new greatest depth, with its point and the region left, by cutting planes.
+
+    A point deeper than the best so far, k, has at least k + 1 rows beyond it in every direction.
+    Each trial point's shallowest direction therefore cuts it off from the region that remains.
+    """
     # Some point is a third deep, and any such point lies within these bounds.
-    (left, bottom), (right, top) = (
-        np.quantile(rows, share, axis=0, method=method)
-        for share, method in ((0.3, "lower"), (0.7, "higher"))
-    )
+    left, bottom = np.quantile(rows, 0.3, axis=0, method="lower")
+    right, top = np.quantile(rows, 0.7, axis=0, method="higher")
     region = np.array([[left, bottom], [right, bottom], [right, top], [left, top]])
+    most = 0
     for _ in range(_MAX_CUTS):
-        if most == len(rows):
-            break
-        limit = np.partition(rows @ normal, -most - 1)[-most - 1]
-        region = _clip(region, normal, limit)
-        if len(region) == 0:
-            break
-        previous, trial = trial, _centroid(region)
-        depth, normal = planar_depth(rows, trial)
+        trial = _centroid(region)
+        # In a region without area, a trial is on the lines that bound it only up to rounding.
+        depth, normal = planar_depth(rows, trial, _FLAT if _is_flat(region) else 0.0)
         if depth > most:
-            best, most = trial, depth
-        elif np.abs(trial - previous).max() < _FLAT or _is_flat(region):
-            deeper = [(planar_depth(rows, p)[0], *p) for p in _exact_points(rows, region, trial)]
-            if max(deeper)[0] > most:
-                most, best = max(deeper)[0], np.array(max(deeper)[1:])
-            elif np.abs(trial - previous).max() < _FLAT:
-                break
-    return centre + unit * best
+            most = depth
+            yield most, trial, region
+        if most == len(rows):
+            return
+        projected = rows[:, 0] * normal[0] + rows[:, 1] * normal[1]
+        smaller = _clip(region, normal, np.partition(projected, -most - 1)[-most - 1])
+        if len(smaller) == 0:
+            return
+        if np.array_equal(smaller, region):
+            break
+        region = smaller
+    yield most + 1, trial, region  # too small to cut, so it may hold a deeper point, such as a row
 
 
 def _clip(corners: np.ndarray, normal: np.ndarray, limit: float) -> np.ndarray:
@@ -120,15 +133,12 @@ def _centroid(corners: np.ndarray) -> np.ndarray:
 
 
 def _exact_points(rows: np.ndarray, region: np.ndarray, trial: np.ndarray) -> Iterator[np.ndarray]:
-    """Points that may lie exactly in a region that has collapsed to a segment or a point.
-
-    Such a region lies on lines through rows, and `trial` misses them by a rounding error.
-    """
-    yield rows[np.argmin(np.abs(rows - trial).max(axis=1))]
+    """`trial`, and points beside it that may lie exactly on lines through the rows."""
+    yield trial
     yield _snap(trial)
     start, end = _ends(region)
     run = end - start
-    if np.abs(run).max() > _FLAT:
+    if _is_flat(region) and np.abs(run).max() > _FLAT:
         aside = np.abs((rows - start) @ np.array([-run[1], run[0]])) / np.linalg.norm(run)
         on_line = rows[aside < 100 * _FLAT]
         if len(on_line) and np.ptp(on_line, axis=0).any():
@@ -138,4 +148,4 @@ def _exact_points(rows: np.ndarray, region: np.ndarray, trial: np.ndarray) -> It
 
 
 def _snap(values: np.ndarray) -> np.ndarray:
-    return np.round(values * 2**20) / 2**20
+    return np.round(values * 2**30) / 2**30

@@ -1,6 +1,7 @@
 """A source as a table of rows that can be read again and again."""
 
 import tempfile
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +14,9 @@ from .frame import own_rng
 
 DEFAULT_MEMORY = 2**28
 MAX_COLUMNS = 2**14
-_SAMPLE_ROWS = 4096
+_SAMPLE_ROWS = 2048
 _BLOCK_VALUES = 2**21
+_STRIP_VALUES = 2**15
 _BLOCK_ROWS = 2**16  # few enough that float32 counts stay accurate
 
 
@@ -28,7 +30,7 @@ class Table:
         usable: How many of them are finite and unmasked throughout.
         width: The number of columns.
         names: The columns' names, where the source has them.
-        sample: Up to 4,096 usable rows, drawn uniformly, in float64.
+        sample: Up to 2,048 usable rows, drawn uniformly, in float64.
         block_rows: The length of every block but the last.
         memory: The bytes that one copy of the data may take.
     """
@@ -40,6 +42,7 @@ class Table:
         self.memory = checks.whole_number("memory", memory, 0)
         self._source = open_source(data, options, rows=True)
         self._held: list[np.ndarray] | None = None
+        self._digests: dict[int, int] = {}
         self.count = self.usable = self.width = 0
         self._survey(hold=not in_memory)
         self.names = self._source.channel_names
@@ -60,6 +63,10 @@ class Table:
                     waiting.append(part.copy())
                     continue
                 block = np.concatenate([*waiting, part]) if waiting else part
+                # Weights go by position, so a loader that shuffles would give a wrong mean.
+                digest = zlib.crc32(block[:: 1 + len(block) // 16].tobytes())
+                if self._digests.setdefault(start, digest) != digest:
+                    raise self._changed()
                 yield slice(start, start + wanted), block
                 start, waiting, filled = start + wanted, [], 0
         if start != self.count:
@@ -127,12 +134,15 @@ class Table:
             self.count += len(piece)
             self.usable += int(usable.sum())
             key = rng.random(len(piece))
-            chosen = usable & (key < cutoff)
+            key[~usable] = 1.0
+            if len(key) > _SAMPLE_ROWS:
+                cutoff = min(cutoff, np.partition(key, _SAMPLE_ROWS)[_SAMPLE_ROWS])
+            chosen = key < cutoff
             keys.append(key[chosen])
             drawn.append(piece[chosen])
             if len(keys) > 256 or sum(map(len, keys)) > 4 * _SAMPLE_ROWS:
                 keys, drawn = _smallest(keys, drawn)
-                cutoff = keys[0][-1] if len(keys[0]) == _SAMPLE_ROWS else 1.0
+                cutoff = keys[0][-1] if len(keys[0]) == _SAMPLE_ROWS else cutoff
             size += piece.nbytes
             if held is not None and size <= self.memory:
                 held.append(piece.copy())
@@ -149,13 +159,19 @@ class Table:
                 f"got none among {self.count:,} rows"
             )
         self._held = held
-        self.sample = _smallest(keys, drawn)[1][0].astype(np.float64)
+        self.sample = _smallest(keys, drawn)[1][0].astype(np.float64, copy=False)
 
     def _changed(self) -> ValueError:
         return ValueError(
-            f"{self._source.name} had {self.count:,} rows at first and a different number when "
-            "read again: it must give the same rows on every pass"
+            f"{self._source.name} gave {self.count:,} rows, then others when read again: "
+            "data larger than memory must give the same rows, in the same order, on every pass"
         )
+
+
+def strips(block: np.ndarray) -> Iterator[slice]:
+    """Runs of rows whose float64 copies stay in the processor's cache."""
+    length = max(_STRIP_VALUES // block.shape[1], 64)
+    return (slice(at, min(at + length, len(block))) for at in range(0, len(block), length))
 
 
 def usable_rows(block: np.ndarray) -> np.ndarray:
@@ -169,7 +185,7 @@ def _dense(batch: Any) -> np.ndarray:
     if hasattr(batch, "toarray"):
         return batch.toarray()
     if isinstance(batch, np.ma.MaskedArray):
-        return batch.astype(np.float64).filled(np.nan)
+        return np.ma.filled(batch.astype(np.float64), np.nan)
     return np.asarray(batch)
 
 

@@ -51,7 +51,7 @@ class Tails(NamedTuple):
 
 
 def find_tails(histograms: Histograms, core_share: float) -> Tails:
-    """Measure the tails of features of unit variance, in units set by the `core_share` nearest its median."""
+    """Measure features of unit variance against the `core_share` of rows nearest the median."""
     median = histograms.medians()
     middle = median[:, None]
     within = histograms.below(middle + _RADII) - histograms.below(middle - _RADII)
@@ -86,7 +86,7 @@ def cut(histograms: Histograms, tails: Tails, feature: int, guilty: np.ndarray) 
     """
     one = Histograms(histograms.mass[feature : feature + 1])
     median, reach = tails.median[feature], tails.reach[feature]
-    first = {side: _valley(tails, feature, side) for side in np.flatnonzero(guilty)}
+    first = {side: _valley(tails, feature, side) for side in (0, 1) if guilty[side]}
     low = median - reach[first[0]] if 0 in first else -np.inf
     high = median + reach[first[1]] if 1 in first else np.inf
     centre = median

@@ -1,6 +1,6 @@
 """Tukey depth and the Tukey median: exact up to two columns, by a search above."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,6 +14,9 @@ from .medians import geometric_median
 from .planar import planar_depth, planar_median
 from .result import Estimate
 from .table import Table
+
+_FARTHEST = 1e15  # squares stay finite in float32
+_FLAT = 1e-6  # a spread this small, against the columns' own, is rounding
 
 _shallow_directions = jax.jit(halfspaces.shallow_directions)
 _deep_point = jax.jit(halfspaces.deep_point)
@@ -79,50 +82,74 @@ def _depths(table: Table, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         return np.minimum(at_most, len(rows) - np.searchsorted(ordered, values))
     if table.width == 2:
         return np.array([planar_depth(rows, point)[0] for point in points], dtype=int)
-    centre = np.median(table.sample, axis=0)
-    whiten, _ = _whitener(table.sample - centre)
-    white = jax.device_put(_narrow((rows - centre) @ whiten))
-    starts = _starts(table.width, 56)
-    depths = np.empty(len(points), dtype=int)
-    for index, point in enumerate(points):
-        place = _narrow((point - centre) @ whiten)
+    space = _whiten(table.sample)
+    white = jax.device_put(space.enter(rows))
+    return np.array([_search_depth(space, white, rows, point) for point in points], dtype=int)
+
+
+class _Space(NamedTuple):
+    """A robust map to roughly white coordinates. Depth does not change under such a map.
+
+    Attributes:
+        centre: Shape (d,).
+        whiten: Shape (d, r), for the r directions in which the rows vary.
+        unwhiten: Shape (r, d).
+        flat: The other directions, shape (d, d - r), as from constant or duplicated columns.
+    """
+
+    centre: np.ndarray
+    whiten: np.ndarray
+    unwhiten: np.ndarray
+    flat: np.ndarray
+
+    def enter(self, rows: np.ndarray) -> np.ndarray:
+        return _narrow((rows - self.centre) @ self.whiten)
+
+
+def _whiten(sample: np.ndarray) -> _Space:
+    """The new axes are eigenvectors of normalised differences; bad rows show in the first few."""
+    centre = np.median(sample, axis=0)
+    scale = np.quantile(np.abs(sample - centre), 0.8, axis=0)
+    inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+    scaled = np.clip((sample - centre) * inverse, -_FARTHEST, _FARTHEST)
+    steps = scaled - np.roll(scaled, 1, axis=0)
+    steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-300)
+    axes = np.linalg.eigh(steps.T @ steps)[1][:, ::-1]
+    along = scaled @ axes
+    middle = np.median(along, axis=0)
+    spread = np.quantile(np.abs(along - middle), 0.8, axis=0) / core_radius(0.8)
+    varies = spread > _FLAT
+    inward = inverse[:, None] * axes
+    return _Space(
+        centre + scale * (axes @ middle),
+        inward[:, varies] / spread[varies],
+        (scale[:, None] * axes * spread).T[varies],
+        inward[:, ~varies],
+    )
+
+
+def _search_depth(space: _Space, white: jax.Array, rows: np.ndarray, point: np.ndarray) -> int:
+    """Every count is made in float64, so the bound does not rest on the search's rounding."""
+    offsets = rows - point
+    aside = offsets @ space.flat
+    halves = [offsets >= 0, offsets <= 0, aside >= -_FLAT, aside <= _FLAT]
+    if white.shape[1]:
+        place, starts = space.enter(point), _starts(white.shape[1], 56)
         outward = place.astype(np.float64) if place.any() else starts[:, 0]
-        directions = np.column_stack([starts, outward / np.linalg.norm(outward)])
-        found = np.asarray(_shallow_directions(white, place, _narrow(directions)))
-        # Counted again in float64, so that the bound does not rest on the search's rounding.
-        depths[index] = ((rows - point) @ (whiten @ found) >= 0).sum(axis=0).min()
-    return depths
+        directions = _narrow(np.column_stack([starts, outward / np.linalg.norm(outward)]))
+        found = np.asarray(_shallow_directions(white, place, directions))
+        halves.append(offsets @ (space.whiten @ found) >= 0)
+    return min(int(half.sum(axis=0).min(initial=len(rows))) for half in halves)
 
 
 def _search_median(table: Table, rows: np.ndarray) -> np.ndarray:
-    start = np.median(table.sample, axis=0)
-    whiten, unwhiten = _whitener(table.sample - start)
-    white = _narrow((rows - start) @ whiten)
+    space = _whiten(table.sample)
+    white = space.enter(rows)
+    if white.shape[1] == 0:
+        return space.centre
     middle = geometric_median(Table(white, None, None)).mean
-    point = np.asarray(_deep_point(_narrow(white - middle), _narrow(_starts(table.width, 16))))
-    return start + (middle + point) @ unwhiten
-
-
-def _whitener(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A robust map to roughly white coordinates, and its inverse; depth does not change under it.
-
-    The new axes are the eigenvectors of the normalised residuals, leading ones first: bad rows
-    that pull one way show there. An axis along which nothing varies stays fixed.
-    """
-    scale = _spreads(offsets)
-    scaled = _narrow(offsets / np.where(scale > 0, scale, 1.0)).astype(np.float64)
-    signs = scaled / np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1e-300)
-    axes = np.linalg.eigh(signs.T @ signs)[1][:, ::-1]
-    spread = _spreads(scaled @ axes)
-    whiten = axes / np.outer(np.where(scale > 0, scale, 1.0), np.maximum(spread, 1e-5))
-    return whiten, axes.T * np.outer(spread, scale)
-
-
-def _spreads(offsets: np.ndarray) -> np.ndarray:
-    """Each column's median distance from 0 as a normal sd, or its mean distance if that is 0."""
-    distance = np.abs(offsets)
-    median = np.median(distance, axis=0) / core_radius(0.5)
-    return np.where(median > 0, median, distance.mean(axis=0))
+    point = _deep_point(_narrow(white - middle), _narrow(_starts(white.shape[1], 16)))
+    return space.centre + (middle + np.asarray(point)) @ space.unwhiten
 
 
 def _starts(width: int, random: int) -> np.ndarray:
@@ -132,4 +159,4 @@ def _starts(width: int, random: int) -> np.ndarray:
 
 
 def _narrow(values: np.ndarray) -> np.ndarray:
-    return np.clip(values, -1e15, 1e15).astype(np.float32)
+    return np.clip(values, -_FARTHEST, _FARTHEST).astype(np.float32)

@@ -1,0 +1,81 @@
+"""`jaxsparse robust-mean`: the mean of the good rows."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from jaxsparse.cli.options import Files, Json, numbers, reading, takes
+from jaxsparse.cli.output import check_writable, show
+
+
+@takes(read=reading)
+def command(
+    files: Files,
+    contamination: Annotated[
+        float, Option(metavar="SHARE", help="The most that may be bad rows, below 0.5.")
+    ] = 0.1,
+    method: Annotated[
+        str, Option(metavar="NAME", help="filter, median, geometric-median, tukey, cover or mean.")
+    ] = "filter",
+    covariance: Annotated[
+        str | None,
+        Option(
+            metavar="V|FILE",
+            help="The good rows' variance, one per column as in 1,4,9, or a file that holds their "
+            "covariance matrix. Default: estimated.",
+        ),
+    ] = None,
+    weights: Annotated[
+        str | None, Option(metavar="FILE", help="Save each row's weight to this new .npy file.")
+    ] = None,
+    memory: Annotated[
+        int, Option(metavar="MIB", min=1, help="Larger data is read repeatedly instead of held.")
+    ] = 256,
+    as_json: Json = False,
+    *,
+    read: dict[str, Any],
+) -> None:
+    """Estimate the mean of rows of which some may be anything."""
+    if weights is not None:
+        _check_weights(weights, method)
+
+    import numpy as np
+
+    from jaxsparse.robust import robust_mean
+    from jaxsparse.sources import ReadOptions
+    from jaxsparse.stream.archive import replacing
+
+    result = robust_mean(
+        files,
+        contamination,
+        method=method,
+        covariance=None if covariance is None else _covariance(covariance),
+        options=ReadOptions(**read),
+        memory=memory * 2**20,
+    )
+    if weights is not None and result.weights is not None:
+        with replacing(weights) as file:
+            np.save(file, result.weights)
+    show(result, as_json)
+
+
+def _check_weights(path: str, method: str) -> None:
+    if method != "filter":
+        raise ValueError(f"--weights is for the method filter, got {method!r}")
+    if Path(path).suffix != ".npy":
+        raise ValueError(f"--weights takes the name of a .npy file, got {path!r}")
+    check_writable(path)
+    if Path(path).exists():  # it may well be the data
+        raise ValueError(f"{path} exists: choose another name for --weights, or delete it")
+
+
+def _covariance(text: str) -> Any:
+    import numpy as np
+
+    from jaxsparse.robust.table import Table
+
+    is_file = Path(text).suffix[1:2].isalpha()
+    return np.squeeze(
+        Table(text, None, None).columns() if is_file else numbers("--covariance", text)
+    )
