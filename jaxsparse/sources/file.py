@@ -111,9 +111,10 @@ class _Pipe(io.RawIOBase):
 @contextlib.contextmanager
 def reading(place: str, *library_errors: type[Exception]) -> Iterator[None]:
     """Restate a library's complaint about a damaged file in one line that names the file."""
+    errors: tuple[type[Exception], ...] = (*_DAMAGE, *library_errors)
     try:
         yield
-    except (*_DAMAGE, *library_errors) as error:
+    except errors as error:
         if getattr(error, "errno", None):  # the system's own errors keep their type
             raise
         cause = " ".join(str(error).split())[:200]

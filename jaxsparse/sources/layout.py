@@ -199,6 +199,8 @@ class _Top:
                 return above[first], first + 1
             if self.options.header is None:
                 self._refuse_doubtful_header(rows[first:])
+                if first and rows[first - 1].line + 1 == rows[first].line:
+                    self._refuse_short_header(above[first - 1], rows[first - 1].line)
             return [], first
         run = [headers.pop()]
         while headers and rows[headers[-1]].line + 1 == rows[run[0]].line:
@@ -254,6 +256,15 @@ class _Top:
             raise ValueError(
                 f"line {rows[0].line} of {self.name}, {rows[0].text.strip()[:40]!r}, may be column "
                 "names or data: give --header or --no-header, and --skip-rows for lines above it"
+            )
+
+    def _refuse_short_header(self, names: list[str], line: int) -> None:
+        """Decimal commas, or the row names that R writes, give rows more cells than names."""
+        if len(names) < self.width:
+            raise ValueError(
+                f"line {line} of {self.name} has {len(names)} names ({columns.listing(names)}), "
+                f"but the rows below have {self.width} cells: if the comma is a decimal mark, "
+                f"give --decimal , and otherwise --skip-rows {line}"
             )
 
     def commented_header(self, body: list[_Row]) -> list[str]:

@@ -67,7 +67,7 @@ class IterableSource(Source):
         self.repeatable = not isinstance(items, Iterator)
         self._started = False
         if isinstance(items, list | tuple):
-            shapes = [getattr(item, "shape", ()) for item in items]
+            shapes: list[Any] = [getattr(item, "shape", ()) for item in items]
             self.length = sum(shape[0] for shape in shapes) if all(shapes) else None
 
     def batches(self, start: int = 0) -> Iterator[Batch]:

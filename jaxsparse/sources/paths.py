@@ -17,7 +17,8 @@ def expand_paths(patterns: Iterable[str | os.PathLike[str]]) -> list[str]:
     that is named twice, whose labels would pass for independent ones.
     """
     files: dict[object, str] = {}
-    for pattern in map(os.fspath, patterns):
+    for given in patterns:
+        pattern = os.fspath(given)
         for path in [STDIN] if pattern == STDIN else _matches(pattern):
             identity = path if path == STDIN else os.path.realpath(path)
             if identity in files:

@@ -72,7 +72,7 @@ def test_tables_as_people_save_them(read, write, text, options):
         ("t,y\n1,2 V\n3,4 V\n", {}, "2 columns of numbers"),
         ("t,y\n1,\n3,\n", {}, "2 columns of numbers"),
         ("1,5\n2,25\n", {}, "--decimal ,"),
-        ("y\n1,5\n2,25\n", NAMED, "--decimal ,"),
+        ("y\n1,5\n2,25\n", {"rows": True}, "1 names.*2 cells.*--decimal ,"),
         ("t;y\n1;2\n3;4,5\n", NAMED, "line 3 .*'4,5'.*--decimal ,"),
         ("y\n1.234\n2,5\n", {"decimal": ","}, "line 2 .*'1.234'"),
         ("t,y\n1,2\n3,4\n", {"column": "z"}, "no column 'z'.*'t', 'y'"),
