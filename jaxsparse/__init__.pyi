@@ -37,3 +37,9 @@ from .sparsity.result import ChannelResults as ChannelResults
 from .sparsity.result import SparsityResult as SparsityResult
 from .sparsity.result import Verdict as Verdict
 from .sparsity.tester import sparsity_test as sparsity_test
+from .recovery.design import DesignCheck as DesignCheck
+from .recovery.design import check_design as check_design
+from .recovery.exact import ExactRecovery as ExactRecovery
+from .recovery.exact import recover_exact as recover_exact
+from .recovery.pursuit import Recovery as Recovery
+from .recovery.pursuit import recover as recover

@@ -31,7 +31,7 @@ class Analysis:
     mgf_zero: complex | None
     """The zero of E exp(z·(X − mean) / sd) nearest the origin, in the upper half plane.
 
-    High cumulants are about (l−1)! / |z|^l. None if there is no zero, or none that shows by `order`.
+    High cumulants are about (l−1)! / |z|^l. None if no zero shows by `order`.
     """
     labels_to_detect: float
     """About how many noiseless labels of one weight show that the law is not Gaussian."""

@@ -98,7 +98,7 @@ def two_poisson_rates(
 def unknown_poisson_noise(
     *, spread: int = _SPREAD, dimension: int = _DIMENSION, seed: Seed = 0
 ) -> Construction:
-    """One weight under noise of rate `spread`, against `spread` weights under rate 1 (Section 9)."""
+    """One weight in noise of rate `spread`, against `spread` weights in rate 1 (Section 9)."""
     one, many = _supports(spread, dimension, seed)
     x = laws.poisson(1)
     return Construction(

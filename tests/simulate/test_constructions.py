@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxsparse import simulate
+import jaxsparse as js
+from jaxsparse import laws, simulate
 
 CONSTRUCTIONS = [
     simulate.two_poisson_rates,
@@ -33,3 +34,35 @@ def test_rows_have_the_same_labels(build):
         assert x.shape == (3000, 40)
         assert stats.ks_2samp(y, side.labels(3000, seed=2)).pvalue > 0.001
         assert np.var(y - x @ side.weights) == pytest.approx(side.noise.variance, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (simulate.two_poisson_rates, "x must be a law"),
+        (simulate.unknown_poisson_noise, "noise"),
+        (simulate.gaussian_x, "must not be Gaussian"),
+    ],
+)
+def test_told_the_truth_the_test_refuses(build, message):
+    pair = build()
+    for side in (pair.sparse, pair.far):
+        with pytest.raises((TypeError, ValueError), match=message):
+            js.sparsity_test(side.labels(1000), 1, x=pair.x, noise=pair.noise)
+
+
+def test_on_the_nearly_gaussian_pair_the_test_stays_undecided():
+    pair = simulate.nearly_gaussian_x()
+    for side in (pair.sparse, pair.far):
+        result = js.sparsity_test(side.labels(50_000), 1, x=pair.x, noise=pair.noise)
+        assert result.verdict == "undecided"
+        assert result.interval[0] <= side.distance <= result.interval[1]
+
+
+def test_told_one_noise_of_the_two_the_test_believes_it():
+    pair = simulate.unknown_poisson_noise(spread=3)
+    labels = pair.far.labels(1_000_000)
+    verdicts = [
+        js.sparsity_test(labels, 1, x=pair.x, noise=laws.poisson(rate)).verdict for rate in (1, 3)
+    ]
+    assert verdicts[0] == "far" and verdicts[1] in ("sparse", "undecided")

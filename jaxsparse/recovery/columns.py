@@ -1,0 +1,90 @@
+"""Sums down the columns of one batch of x, in memory linear in the dimension.
+
+These run in NumPy: its matrix-vector product reads x at memory speed, in either layout, where
+XLA would first copy an unaligned array.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from jaxsparse.sources import Batch
+
+_TILE = 2**17  # values converted at a time, so that they stay in the cache
+_FLOAT32_ROWS = 4096  # rows added up in x's own precision
+_SAMPLE_STEP = 16
+
+
+@np.errstate(over="ignore", invalid="ignore")  # the caller looks for non-finite sums
+def products(x: Batch, residual: np.ndarray) -> np.ndarray:
+    """Return residual @ x."""
+    if sparse.issparse(x):
+        return x.T @ residual
+    size = abs(residual).max() or 1.0  # divided out, to stay within float32's range
+    dtype = np.result_type(x.dtype if x.dtype.kind in "biuf" else np.float32, np.float32)
+    unit, total = (residual / size).astype(dtype), np.zeros(x.shape[1])
+    if x.dtype == dtype and x.itemsize in x.strides:
+        for start in range(0, len(x), _FLOAT32_ROWS):
+            total += unit[start : start + _FLOAT32_ROWS] @ x[start : start + _FLOAT32_ROWS]
+    else:
+        for rows, columns in _tiles(x):
+            total[columns] += unit[rows] @ x[rows, columns].astype(dtype)
+    return total * size
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def spreads(x: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean, and its sum of squares about the mean."""
+    count, width = x.shape
+    if sparse.issparse(x):
+        if not x.has_canonical_format:
+            x = x.copy()
+            x.sum_duplicates()
+        mean = np.bincount(x.indices, x.data, width) / count
+        zeros = count - np.bincount(x.indices, minlength=width)
+        return mean, np.bincount(
+            x.indices, (x.data - mean[x.indices]) ** 2, width
+        ) + zeros * mean**2
+    first, sums, squares = x[0].astype(float), np.zeros(width), np.zeros(width)
+    for rows, columns in _tiles(x):
+        tile = x[rows, columns].astype(float)
+        tile -= first[columns]  # so that a large mean costs no digits
+        sums[columns] += np.ones(len(tile)) @ tile
+        squares[columns] += np.einsum("ij,ij->j", tile, tile)
+    return first + sums / count, np.maximum(squares - sums**2 / count, 0)
+
+
+def can_sample(x: Batch) -> bool:
+    """Whether `sampled_squares` has enough rows to go by."""
+    return not sparse.issparse(x) and x.shape[0] >= 64 * _SAMPLE_STEP
+
+
+def sampled_squares(x: np.ndarray) -> np.ndarray:
+    """Estimate each column's sum of squares about its mean from a sixteenth of the rows.
+
+    The sample is taken in two halves. Where they differ widely, as they do for a column
+    of rare events, the column is read in full.
+    """
+    step = 2 * _SAMPLE_STEP
+    halves = x[::step], x[_SAMPLE_STEP + 1 :: step]
+    one, other = (spreads(half)[1] * len(x) / (len(half) - 1) for half in halves)
+    squares = (one + other) / 2
+    unsure = np.flatnonzero(~(np.maximum(one, other) < 4 * np.minimum(one, other)))
+    if len(unsure) > x.shape[1] // 8:
+        return spreads(x)[1]
+    size = max(1, 8 * _TILE // len(x))
+    for start in range(0, len(unsure), size):
+        part = unsure[start : start + size]
+        squares[part] = spreads(x[:, part])[1]
+    return squares
+
+
+def _tiles(x: np.ndarray) -> Iterator[tuple[slice, slice]]:
+    """Cut x into pieces that are long along its contiguous axis."""
+    by_columns = abs(x.strides[0]) < abs(x.strides[1])
+    height = min(len(x), _FLOAT32_ROWS, len(x) if by_columns else max(32, _TILE // x.shape[1]))
+    width = _TILE // height
+    for row in range(0, len(x), height):
+        for column in range(0, x.shape[1], width):
+            yield slice(row, row + height), slice(column, column + width)
