@@ -69,6 +69,8 @@ def _from_counts(truth: Truth, count: int, rng: np.random.Generator) -> js.Power
         (counts > 0)[..., None], values[:, None] * [-1, 1], -np.inf
     ).max(1)
     exact = truth.rounded or not (truth.x.continuous or truth.noise.continuous or truth.dust)
+    if not exact:  # spread each extreme over its bin of the table, or groups would tie
+        state.peaks[:groups] += rng.uniform(-0.5, 0.5, (groups, 2)) * np.median(np.diff(np.sort(values)))
     ties = (state.peaks == state.peaks.max(axis=0)).sum(axis=0) if exact else np.ones(2)
     return pack(
         state._replace(

@@ -64,31 +64,34 @@ def interval(fit: Fit, goal: Goal, error: float, lower: Candidates, upper: Candi
     extremes = [values.argmin(), values.argmax()]
     ends, batch = values[extremes], allowed.pick(extremes)
 
-    def widen(lower: Candidates, upper: Candidates) -> tuple[np.ndarray, Candidates]:
-        directions = SIDES.repeat([len(lower.signs), len(upper.signs)])
-        limits = np.full(len(directions), fit.misfit + excess)
-        found = climb(fit.problem(), lower + upper, goal, directions, limits, STEPS, 0.05)
-        return _outermost(found, directions, ends, batch)
+    def widen(
+        sides: list[Candidates], whites: np.ndarray, limits: np.ndarray, known: np.ndarray
+    ) -> tuple[np.ndarray, Candidates]:
+        side = np.repeat([LOWER, UPPER], [len(each.signs) for each in sides])
+        problem, guesses = fit.problem(whites[side]), sides[LOWER] + sides[UPPER]
+        found = climb(problem, guesses, goal, SIDES[side], limits[side], STEPS)
+        return _outermost(found, SIDES[side], known, batch)
 
-    ends, batch = widen(batch.pick(LOWER) + lower, batch.pick(UPPER) + upper)
+    def around() -> list[Candidates]:
+        return [starts.neighbours(fit.model, batch.pick(side)) for side in (LOWER, UPPER)]
+
+    whites, limits = np.array([fit.white] * 2), np.full(2, fit.misfit + excess)
+    ends, batch = widen([batch.pick(LOWER) + lower, batch.pick(UPPER) + upper], whites, limits, ends)
     for _ in range(0 if fit.model.x.symmetric else 3):
         before = np.ptp(ends)
-        ends, batch = widen(*(starts.sign_flips(batch.pick(side)) for side in (LOWER, UPPER)))
+        ends, batch = widen(around(), whites, limits, ends)
         if np.ptp(ends) <= 1.03 * before:
             break
 
-    if KNOBS.get("rounds") == 0:
-        return Interval(ends, batch, None, None)
+    if KNOBS.get("rounds")==0:
+        if fit.model.x.symmetric: ends, batch = widen(around(), whites, limits, ends)
+        return Interval(ends,batch,None,None)
     whites = np.array([fit.whitener_at(batch.pick(side)) for side in (LOWER, UPPER)])
     problem = fit.problem(whites)
     refit = descend(problem, fit.best + fit.best, 8, 0.05)
     limits = np.minimum(refit.misfit, problem.misfit(batch)) + excess
-    found = climb(problem, batch, goal, SIDES, limits, STEPS)
-    floor = ends if KNOBS["union"] else np.full(2, values[0])
-    ends = SIDES * np.maximum(
-        SIDES * np.where(np.isnan(found.value), ends, found.value), SIDES * floor
-    )
-    return Interval(ends, found.batch, whites, limits)
+    ends, batch = widen(around(), whites, limits, ends)
+    return Interval(ends, batch, whites, limits)
 
 
 def _outermost(

@@ -50,14 +50,14 @@ def after_fit(fit: Fit, level: float) -> Alarm | None:
     model, sample = fit.model, fit.sample
     if alarm := _unsteady(fit):
         return alarm
-    if fit.misfit <= special.chdtri(fit.order - 2, level):
+    if fit.misfit <= special.chdtri(fit.freedom, level):
         return None
     if model.noise_variance > 1:
         return too_much_noise(model.noise, sample)
     return Alarm(
         "fit",
         f"No weights explain the labels' moments under x = {model.x} and noise = {model.noise} "
-        f"(chi-square {fit.misfit:.3g} on {fit.order - 2} degrees of freedom). The response may be "
+        f"(chi-square {fit.misfit:.3g} on {fit.freedom} degrees of freedom). The response may be "
         "nonlinear, or a law misstated: try a range for the noise sd, or a recording of the noise.",
     )
 
@@ -177,7 +177,7 @@ def _trend(model: Model, sample: Sample, level: float) -> Alarm | None:
 def _unsteady(fit: Fit) -> Alarm | None:
     """Look for groups that differ far more than serial dependence would explain."""
     sample = fit.sample
-    white = metric.whitener(fit.model, sample, fit.best, fit.order)
+    white = metric.whitener(fit.model, sample, fit.best, fit.order, fit.blur)
     scores, sizes, _ = np.linalg.svd(sample.deviations(fit.order) @ white.T, full_matrices=False)
     if sizes[0] ** 2 <= _UNSTEADY * len(scores):
         return None

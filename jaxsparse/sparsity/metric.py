@@ -9,7 +9,7 @@ import numpy as np
 from jaxsparse.kernels.power_sums import ROUNDING_BIAS
 from jaxsparse.laws.recorded import Recorded
 from jaxsparse.sparsity import series
-from jaxsparse.sparsity.model import Candidates, Model
+from jaxsparse.sparsity.model import LOCATION, Candidates, Model
 from jaxsparse.sparsity.sample import Sample
 from jaxsparse.sparsity.series import FACTORIALS
 
@@ -37,18 +37,19 @@ def usable_order(model: Model, sample: Sample, reference: Candidates) -> int:
 
 
 def whitener(
-    model: Model, sample: Sample, reference: Candidates, order: int, blur: float = 0.0
+    model: Model, sample: Sample, reference: Candidates, order: int, blur: float
 ) -> np.ndarray:
     """Return W such that W·(moments 1 to `order` − their expectation) has unit covariance.
 
-    It assumes independent labels. `blur` is the least Gaussian variance to assume.
+    It assumes independent labels. `blur` is the least Gaussian sd to assume in each label.
     """
     # Nearly discrete labels pin some polynomials to zero, where one label in a thousand would then
     # count for everything. So both sides get a little Gaussian noise, analytically.
-    present = model.noise_variance * model.noise.gaussian
-    added = max(blur, 0.05**2, min(4 / sample.count, 0.04)) - present
-    blurring = series.gaussian(max(added, 0), 2 * order)
+    blurring = series.gaussian(max(blur**2 - model.own_blur**2, 0), 2 * order)
     signal = series.times(model.signal_series(reference, 2 * order), blurring)
+    # Moments are taken about the sample's mean, which is not quite the reference's.
+    offset = reference.parameters[0, LOCATION] - 1
+    signal = series.times(signal, offset ** np.arange(2 * order + 1) / FACTORIALS[: 2 * order + 1])
     moments = series.times(signal, model.noise_series(2 * order)) * FACTORIALS[: 2 * order + 1]
     covariance = series.covariance(moments, order) / sample.count
     covariance += _rounding(model, sample, reference, moments, order)

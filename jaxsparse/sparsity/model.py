@@ -52,6 +52,7 @@ class Model:
     def __init__(self, x: Law, noise: Law, sd: float, k: int) -> None:
         self.x, self.noise, self.sd = x, noise, sd
         self.noise_variance = (noise.sd / sd) ** 2
+        self.own_blur = noise.sd / sd * noise.gaussian
         self.noise_shift = 0.0  # Gaussian variance added to the noise; it may be negative
         self.symmetric = x.symmetric and noise.symmetric
         self.smooth = x.continuous or noise.continuous  # then labels on a grid were rounded

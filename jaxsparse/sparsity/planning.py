@@ -153,8 +153,8 @@ def _labels(
         found = descend(problem, rivals, 15, 0.03)
         factor = min(factor * decisive / max(found.misfit.min(), decisive / 1e4), 1e12)
         rivals = found.batch.pick(np.argsort(found.misfit)[:2])
-        if stage == 0 and not model.x.symmetric:
-            rivals += starts.sign_flips(rivals.pick(0))
+        if stage == 0:
+            rivals = rivals.pick(1) + starts.neighbours(model, rivals.pick(0))
         if stage == 1:
             white = ideal.whitener_at(rivals.pick(0))
     return ideal.sample.count * factor if found.misfit.min() > decisive / 100 else math.inf

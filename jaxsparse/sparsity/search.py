@@ -110,7 +110,7 @@ def climb(
     directions: np.ndarray,
     limits: np.ndarray,
     steps: int,
-    tolerance: float = 0.02,
+    tolerance: float = 0.04,
 ) -> Found:
     """Raise (direction 1) or lower (−1) the goal, keeping each misfit within its limit.
 

@@ -15,18 +15,26 @@ _CAUTION = 0.95
 
 
 def sparse_noise_range(fit: Fit, found: Interval, k: int, epsilon: float) -> tuple[float, float]:
-    """Less noise would leave more of the variance to small weights; more would not fit at all."""
-    model = fit.model
-    less = _room(fit, found, UPPER, k, epsilon, model.noise_variance)
-    most = found.batch.parameters[UPPER, [DUST, SLACK]].sum()
-    return _sd(fit, -less), max(_sd(fit, most), model.noise.sd_range[1])
+    """Less noise would leave more of the variance to small weights. More only helps."""
+    less = _room(fit, found, UPPER, k, epsilon, fit.model.noise_variance)
+    return _sd(fit, -less), _sd(fit, _most_noise(fit, found))
 
 
 def far_noise_range(fit: Fit, found: Interval, k: int, near: float) -> tuple[float, float]:
-    """More noise would explain away the small weights; less only adds to them."""
-    stated = (fit.model.noise.sd_range[1] / fit.model.sd) ** 2 - fit.model.noise_variance
-    more = _room(fit, found, LOWER, k, near, max(1 - fit.model.noise_variance - stated, 0))
-    return 0.0, _sd(fit, stated + more)
+    """More noise would explain away the small weights. Less only adds to them."""
+    stated = _stated(fit)
+    return 0.0, _sd(fit, stated + _room(fit, found, LOWER, k, near, _most_noise(fit, found) - stated))
+
+
+def _stated(fit: Fit) -> float:
+    """Return the stated range of the noise variance."""
+    return (fit.model.noise.sd_range[1] / fit.model.sd) ** 2 - fit.model.noise_variance
+
+
+def _most_noise(fit: Fit, found: Interval) -> float:
+    """Return a rise in the noise variance that was stated, or that a candidate shows to fit."""
+    parameters = (fit.best + found.batch).parameters
+    return max((parameters[:, DUST] + parameters[:, SLACK]).max(), _stated(fit))
 
 
 def _room(fit: Fit, found: Interval, side: int, k: int, edge: float, most: float) -> float:
@@ -40,11 +48,8 @@ def _room(fit: Fit, found: Interval, side: int, k: int, edge: float, most: float
     def margin(share: float, parameters: np.ndarray) -> float:
         return direction * (edge**2 - share) * (model.total @ parameters) / (1 - edge**2)
 
-    guess = min(margin(found.ends[side], start.parameters[0]), most)
-    # With too little dust to explain away, no amount of noise may matter.
-    trial = most if side == LOWER and start.parameters[0, DUST] < guess else guess
-    safe = 0.0
-    for _ in range(_TRIALS):
+    safe, trial = 0.0, min(margin(found.ends[side], start.parameters[0]), most)
+    for _ in range(_TRIALS if trial > 0 else 0):
         shifted, moved, slack = copy.copy(model), copy.deepcopy(start), fit.slack_range
         if side == UPPER:
             shifted.noise_shift = -trial
@@ -59,7 +64,7 @@ def _room(fit: Fit, found: Interval, side: int, k: int, edge: float, most: float
         safe = max(safe, trial + min(left, 0))
         if safe >= 0.7 * trial:
             break
-        trial = min(trial / 2, guess)
+        trial /= 2
     return safe if safe == most else _CAUTION * safe
 
 

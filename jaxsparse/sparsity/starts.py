@@ -32,6 +32,10 @@ def first_guesses(model: Model, sample: Sample, order: int, slack_range: float) 
     shapes *= (wanted / (shapes**half @ model.copies))[:, None] ** (1 / half)
     energies = np.vstack([np.clip(greedy, 1e-3 * total, total), shapes])
     signs = np.full(energies.shape, -1.0 if power_sums[3] < 0 else 1.0)
+    if not model.x.symmetric:  # every pattern of the first three signs
+        patterns = 1 - 2.0 * (np.arange(8)[:, None] >> np.arange(model.slots) % 3 & 1)
+        energies = np.vstack([energies, shapes[[1]].repeat(8, 0)])
+        signs = np.vstack([signs, patterns])
     return model.candidates(energies, signs, total, slack_range)
 
 
@@ -65,30 +69,50 @@ def relaxed_guess(
     return model.candidates(np.maximum(weights**2, 1e-3 * total), signs, total, slack_range)
 
 
-def sign_flips(one: Candidates) -> Candidates:
-    """Return the candidate with one weight's sign flipped, or a run's, or two neighbours'."""
-    places = np.arange(one.signs.shape[1])
-    first = places[:, None]
-    pairs = (places >= first) & (places <= first + 1)
-    flips = np.unique(np.vstack([places == first, places >= first, pairs]), axis=0)
-    return Candidates(one.parameters.repeat(len(flips), 0), np.where(flips, -one.signs, one.signs))
+def neighbours(model: Model, one: Candidates) -> Candidates:
+    """Return the candidate, and those near it that no small step reaches.
+
+    A weight at zero has the same slope as dust, so a search never turns dust into a weight; nor
+    does it change a sign.
+    """
+    parameters, places = one.parameters[0], np.arange(model.slots)
+    energies, loose = model.energies(parameters), parameters[model.clouds.start : SLACK].sum()
+    total, found = model.total @ parameters, one
+    if loose > max(4 * energies[-1], 1e-3 * total):
+        condensed = np.tile(energies, (3, 1))
+        condensed[:2, -2:] += loose * np.array([[0, 1], [0.5, 0.5]])
+        condensed[2] = np.maximum(energies, loose / (2 * model.slots))
+        if model.x.symmetric:
+            found += _like(model, one, condensed)
+        else:
+            new = (places >= model.slots - 2) | (energies < loose / (2 * model.slots))
+            for sign in (1, -1):
+                found += _like(model, one._replace(signs=np.where(new, sign, one.signs)), condensed)
+    if not model.x.symmetric:
+        first = places[energies > 1e-4 * total, None]
+        pairs = (places >= first) & (places <= first + 1)
+        flips = np.unique(np.vstack([places == first, places >= first, pairs]), axis=0)
+        signs = np.where(flips, -one.signs, one.signs)
+        found += Candidates(one.parameters.repeat(len(flips), 0), signs)
+    return found
 
 
 def denser_rivals(model: Model, best: Candidates, k: int, move: float) -> Candidates:
     """Return variants of the fit with a share `move` more of its energy in the tail.
 
     The tail takes it as dust, as one weight, or as several; or the last head weight splits in
-    two; or all the smaller weights become equal.
+    two or three; or all the smaller weights become equal.
     """
     energies, total = model.energies(best.parameters[0]), model.total @ best.parameters[0]
     head = model.head_slots(k)
-    rivals = np.tile(energies, (5, 1))
+    rivals = np.tile(energies, (6, 1))
     rivals[:3, :head] *= 1 - move
     rivals[0, head:] = np.minimum(energies[head:], 0.1 * move * total)
     rivals[1, head] += move * total
     rivals[1, head + 1 :] *= 0.1
     rivals[2, head:] = energies[head:].mean() + move * total / (model.slots - head)
     rivals[3, head - 1 : head + 1] = energies[head - 1 : head + 1].mean()
+    rivals[5, head - 1 : head + 2] = energies[head - 1 : head + 2].mean()
     rivals[4] = np.maximum(0.8 * energies, (total - 0.8 * energies[0]) / model.edges[-1])
     return _like(model, best, rivals)
 

@@ -6,9 +6,12 @@ import numpy as np
 
 from jaxsparse.sparsity import bounds, guards, planning, sensitivity
 from jaxsparse.sparsity.evidence import GUARD_LEVEL, weigh
+from jaxsparse.sparsity.fit import BLURS
 from jaxsparse.sparsity.question import Question
 from jaxsparse.sparsity.result import SparsityResult, Verdict, span
 from jaxsparse.sparsity.sample import Sample
+
+_COARSE = " The labels fit the model less well in fine detail, so only their broad shape was used."
 
 
 def judge(
@@ -59,6 +62,7 @@ def judge(
         result, distance=distance, interval=(lower, upper), magnitudes=fit.magnitudes(k)
     )
     level = f"at {question.confidence * 100:g}% confidence"
+    caveat = _COARSE * (fit.blur > BLURS[0])
     if upper < epsilon:
         verdict, noise_range = (
             Verdict.SPARSE,
@@ -78,12 +82,12 @@ def judge(
             verdict=Verdict.UNDECIDED,
             labels_needed=needed,
             explanation=f"The distance lies between {lower:.3g} and {upper:.3g} {level}, which is "
-            f"neither below {epsilon:g} nor above {near:g}. {_advice(needed, distance)}",
+            f"neither below {epsilon:g} nor above {near:g}. {_advice(needed, distance)}{caveat}",
         )
     return result(
         verdict=verdict,
         noise_range=noise_range,
-        explanation=f"{finding} This holds for any noise sd from {span(noise_range)}.",
+        explanation=f"{finding} This holds for any noise sd from {span(noise_range)}.{caveat}",
     )
 
 
