@@ -18,6 +18,7 @@ _STYLES = {
     Verdict.MISFIT: {"color": "#CC79A7", "marker": "x"},
 }
 _BLUE = "#0072B2"
+_NO_ESTIMATE = 1.1  # the height, above every distance, of channels that have none
 _MOST_NAMED = 40  # more channels than this are numbered on the axis
 _MOST_IN_LEGEND = 10
 
@@ -59,7 +60,8 @@ def _stream(figure: Any, result: SparsityResult | SparsityProfile) -> None:
         _band(left, result, _BLUE, "best fit")
     else:
         if result.k <= MAX_PROFILE_K:
-            _band(left, result.profile(min(max(result.k + 2, 8), MAX_PROFILE_K)), _BLUE, "best fit")
+            last_k = min(max(result.k + 2, 8), MAX_PROFILE_K)
+            _band(left, result.profile(last_k), _BLUE, "best fit")
         _marks(left, [result.k], [result], size=8)
     _distance_axes(left, result, "k")
     left.legend(frameon=False)
@@ -89,6 +91,10 @@ def _channels(figure: Any, results: ChannelResults, names: Sequence[str] | None)
             chosen = [results[place] for place in places]
             _marks(axes, places, chosen, size=5 if len(results) <= 100 else 2, counted=True)
     _distance_axes(axes, first, "channel")
+    if np.isnan(results.distance).any():
+        ticks = np.linspace(0, 1, 6)
+        axes.set_yticks([*ticks, _NO_ESTIMATE], [*(f"{tick:.1f}" for tick in ticks), "none"])
+        axes.set_ylim(0, _NO_ESTIMATE + 0.05)
     if names and len(names) <= _MOST_NAMED:
         labels = [_literal(name) for name in names]
         axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor")
@@ -112,7 +118,7 @@ def _band(
 def _marks(
     axes: Any, places: list[int], results: list[SparsityResult], size: int, counted: bool = False
 ) -> None:
-    """Draw results of one verdict. Those with no estimate go along the top edge."""
+    """Draw results of one verdict."""
     verdict = results[0].verdict
     distances = np.array([each.distance for each in results])
     known = ~np.isnan(distances)
@@ -120,7 +126,7 @@ def _marks(
     style = _STYLES[verdict]
     axes.vlines(np.array(places)[known], *ends, color=style["color"], lw=size / 4)
     label = f"{len(results):,} {verdict}" if counted else str(verdict)
-    heights = np.where(known, distances, 1.05)
+    heights = np.where(known, distances, _NO_ESTIMATE)
     axes.plot(places, heights, ls="", markersize=size, label=label, clip_on=False, **style)
 
 

@@ -4,6 +4,8 @@ Each command is the function `command` of a module here. None imports JAX or Num
 so that help and usage errors come at once.
 """
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -59,6 +61,10 @@ for _name in COMMANDS:
 
 def main() -> None:
     """Run the command line."""
+    # Full collections over JAX's modules, while they load and at exit, cost a quarter of a short
+    # run and free nothing. Young objects are still collected.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     _keep_compiled_kernels()
     warnings.formatwarning = lambda message, *_, **__: f"jaxsparse: warning: {message}\n"
     app(sys.argv[1:] or ["--help"], prog_name="jaxsparse")

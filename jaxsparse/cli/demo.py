@@ -26,7 +26,7 @@ def command(
     x, noise = js.laws.rademacher(), js.laws.normal(_NOISE_SD)
     if not as_json:
         print(
-            f"Each stream is y = w.x + noise, with inputs x of +1 or -1 and noise of sd {_NOISE_SD}."
+            f"Each stream is y = w.x + noise, with each x +1 or -1 and noise of sd {_NOISE_SD}."
             f"\nThe test sees only y, and asks whether {_K} weights carry nearly all of w.",
             flush=True,
         )

@@ -16,6 +16,7 @@ from jaxsparse.cli.progress import progress_bar
 if TYPE_CHECKING:
     import numpy as np
 
+_BATCH = 2**17  # stays in the cache while it is converted
 _SUFFIXES = {".npy": "npy", ".csv": "text", ".tsv": "text", ".txt": "text"}
 _RAW_SUFFIXES = ("", ".bin", ".raw", ".f32", ".f64", ".i8", ".i16", ".i32")
 
@@ -65,6 +66,7 @@ def command(
         seed=seed,
         dust=dust,
         channel=channel,
+        batch_size=_BATCH,
     )
     # In a pipeline, the command that reads draws the bar.
     shown = sys.stderr.isatty() and output != "-"

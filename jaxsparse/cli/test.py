@@ -75,7 +75,10 @@ def _report(result: Any, names: Sequence[str] | None, max_k: int | None, as_json
         return plain(each) | ({"profile": plain(each.profile(max_k))} if max_k else {})
 
     def text(each: Any) -> str:
-        return f"{each}\n\n{each.profile(max_k)}" if max_k else str(each)
+        lines = [str(each)]
+        if bounds := getattr(each, "bounds", None):
+            lines.append(f"To drop them, read the labels with --bounds {bounds[0]},{bounds[1]}")
+        return "\n".join(lines + (["", str(each.profile(max_k))] if max_k else []))
 
     if not isinstance(result, Sequence):
         show(fields(result) if as_json else text(result), as_json)

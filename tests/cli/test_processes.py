@@ -1,0 +1,114 @@
+"""What only a real process shows: start-up, pipes, terminals, signals and hosts."""
+
+import contextlib
+import json
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+
+import jaxsparse as js
+from jaxsparse.stream import archive
+from tests.processes import free_address, started
+
+ASK = ["-k", 1, "--x", "rademacher", "--noise", "normal:0.5", "--json"]
+
+
+@pytest.fixture(scope="module")
+def command(tmp_path_factory):
+    cache = {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache"))}
+
+    def start(folder, *arguments, environment=None, **options):
+        settings = cache | (environment or {})
+        return started("-m", "jaxsparse", *arguments, cwd=folder, environment=settings, **options)
+
+    return start
+
+
+def test_help_loads_neither_jax_nor_numpy(tmp_path):
+    with started("-X", "importtime", "-m", "jaxsparse", "test", "--help", cwd=tmp_path) as process:
+        out, imports = process.communicate()
+    loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
+    assert "--epsilon" in out
+    assert "typer" in loaded
+    assert not loaded & {"jax", "numpy"}
+
+
+def test_an_endless_pipe_ends_at_the_verdict(command, tmp_path):
+    model = ["--weights", 1, "--noise", "normal:0.5", "-n", "1e15", "--dtype", "float32"]
+    reading = ["test", "-", "--dtype", "float32", "--stop-early", *ASK]
+    with (
+        command(tmp_path, "simulate", *model) as writer,
+        command(tmp_path, *reading, stdin=writer.stdout) as reader,
+    ):
+        writer.stdout.close()
+        out, errors = reader.communicate(timeout=120)
+        writer.wait(timeout=120)
+        assert (reader.returncode, errors, writer.stderr.read()) == (0, "", "")
+    assert json.loads(out)["verdict"] == "sparse"
+
+
+def test_a_run_that_is_killed_and_interrupted_ends_like_an_unbroken_one(command, shell, tmp_path):
+    labels = js.simulate.labels([1, 0.1], 300 * 2**16, noise=js.laws.normal(0.5), dtype=np.float16)
+    for number, part in enumerate(np.array_split(labels, 300)):
+        np.save(f"part{number}.npy", part)
+    line = ["test", "part*.npy", *ASK, "--checkpoint", "run"]
+    checkpoint, seen = tmp_path / "run", 0
+    for stop, status in [(signal.SIGKILL, -9), (signal.SIGINT, 130)]:
+        # With a checkpoint after every file, the signal is likely to land inside a write.
+        with command(tmp_path, *line, "--checkpoint-seconds", 0) as process:
+            while not (checkpoint.exists() and archive.read(checkpoint).arrays["seen"] > seen):
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.002)
+            process.send_signal(stop)
+            assert "Traceback" not in process.communicate(timeout=120)[1]
+        seen = archive.read(checkpoint).arrays["seen"]
+        assert (process.returncode, seen < len(labels)) == (status, True)
+    resumed = shell.json(" ".join(map(str, line)))
+    unbroken = shell.json(" ".join(map(str, line[:-2])))
+    assert (resumed["count"], resumed["verdict"]) == (len(labels), unbroken["verdict"])
+    assert resumed["interval"] == pytest.approx(unbroken["interval"], abs=2e-3)
+    assert not list(tmp_path.glob(".*.draft"))
+
+
+def test_a_terminal_shows_the_bar_and_compiled_kernels_are_kept(command, tmp_path):
+    np.save(tmp_path / "y.npy", np.arange(200_000, dtype=np.float32))
+    screen, terminal = os.openpty()
+    settings = {"TERM": "xterm", "XDG_CACHE_HOME": str(tmp_path)}
+    line = ["accumulate", "y.npy", "-o", "y.sums", "--json"]
+    with command(tmp_path, *line, stderr=terminal, environment=settings) as process:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):  # how Linux ends a terminal
+            while piece := os.read(screen, 4096):
+                shown += piece
+        assert json.loads(process.communicate(timeout=120)[0])["count"] == 200_000
+    os.close(screen)
+    assert b"200,000 labels" in shown
+    assert list((tmp_path / "jaxsparse").iterdir())
+
+
+def on_two_hosts(command, folder, first, second):
+    job = ["--coordinator", free_address(), "--hosts", 2, "--host"]
+    with command(folder, *first, *job, 0) as one, command(folder, *second, *job, 1) as two:
+        return [(*process.communicate(timeout=120), process.returncode) for process in (one, two)]
+
+
+def test_two_hosts_give_the_verdict_of_one(command, shell, sparse_file, tmp_path):
+    for number, part in enumerate(np.split(sparse_file, [1000, 5000])):
+        np.save(f"part{number}.npy", part)
+    line = ["test", "part*.npy", "--share-files", *ASK]
+    (out, errors, status), other = on_two_hosts(command, tmp_path, line, line)
+    assert (errors, status, other) == ("", 0, ("", "", 0))
+    together, alone = json.loads(out), shell.json(" ".join(map(str, ["test", "y.npy", *ASK])))
+    assert (together["count"], together["verdict"]) == (20_000, alone["verdict"])
+    assert together["interval"] == pytest.approx(alone["interval"], abs=0.02)
+
+
+def test_a_mistake_on_one_host_ends_both(command, sparse_file, tmp_path):
+    lines = [["accumulate", "y.npy", "-o", "absent/y.sums"], ["accumulate", "-o", "y.sums"]]
+    (_, first, status), second = on_two_hosts(command, tmp_path, *lines)
+    assert (status, first.count("\n")) == (2, 1)
+    assert second == ("", first.replace("jaxsparse:", "jaxsparse: host 0 failed:"), 2)
