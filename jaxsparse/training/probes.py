@@ -127,7 +127,8 @@ def _split(params: Any) -> tuple[list[jax.Array], Callable[[list[jax.Array]], An
 
     def rebuild(moved: list[jax.Array]) -> Any:
         replaced = dict(zip(places, moved, strict=True))
-        return structure.unflatten([replaced.get(i, leaf) for i, leaf in enumerate(leaves)])
+        merged = [replaced.get(i, leaf) for i, leaf in enumerate(leaves)]
+        return jax.tree.unflatten(structure, merged)
 
     return point, rebuild
 

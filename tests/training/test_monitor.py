@@ -196,3 +196,18 @@ def test_bad_arguments_are_named():
         js.reset_monitor(ADAM.init(jnp.zeros(3)))
     with pytest.raises(ValueError, match="one boolean"):
         js.reset_monitor(state, MASK[0])
+
+
+def test_probing_monitoring_and_estimating_lower_for_accelerators():
+    monitor = js.monitor(ORDER, window=4)
+
+    def step(state, weights, key):
+        labels = js.gradient_probes(lambda w: jnp.sin(w).sum(), weights, key, BATCH)
+        _, state = monitor.update(None, state, labels=labels)
+        model = {"x": js.laws.rademacher(), "noise": js.laws.zero()}
+        return state, js.sparsity_estimate(js.label_sums(state), 1, **model)
+
+    export = jax.export.export(jax.jit(step), platforms=["cuda", "tpu"])
+    text = export(monitor.init(None), jnp.ones(3), jax.random.key(0)).mlir_module()
+    assert "f64" not in text
+    assert "dot_general" not in text  # accelerators would round its operands

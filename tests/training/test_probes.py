@@ -72,3 +72,12 @@ def test_a_step_lost_in_rounding_gives_nan_and_not_a_sparse_gradient():
 def test_bad_arguments_are_named(change, error, message):
     with pytest.raises(error, match=message):
         js.gradient_probes(**{"function": loss, "params": PARAMS, "key": KEY, "count": 2} | change)
+
+
+def test_the_profile_of_probes_brackets_the_gradient():
+    gradient = np.r_[3, -2, np.full(500, 0.02)].astype(np.float32)
+    labels = js.gradient_probes(lambda w: w @ gradient, jnp.zeros(502), KEY, 5000)
+    profile = js.sparsity_profile(labels, x=js.laws.rademacher(), noise=js.laws.zero(), max_k=2)
+    assert profile.smallest_k == 2
+    for k, (lower, upper) in zip(profile.ks, profile.intervals, strict=True):
+        assert lower <= js.simulate.distance(gradient, int(k)) <= upper

@@ -1,10 +1,5 @@
 """The device count is fixed when JAX starts, so this file runs itself in a process with four."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,19 +7,16 @@ from jax.sharding import PartitionSpec as P
 
 import jaxsparse as js
 from jaxsparse.training.replicas import gather_batch
+from tests.processes import started
 
 LABELS = np.arange(16, dtype=np.float32) ** 2
 MASK = np.arange(16) % 3 > 0
 
 
-def test_on_four_devices():
-    environment = os.environ | {
-        "JAX_NUM_CPU_DEVICES": "4",
-        "JAX_PLATFORMS": "cpu",
-        "PYTHONPATH": str(Path(__file__).parents[2]),
-    }
-    done = subprocess.run([sys.executable, __file__], env=environment, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
+def test_on_four_devices(tmp_path):
+    with started(__file__, cwd=tmp_path, environment={"JAX_NUM_CPU_DEVICES": "4"}) as process:
+        _, errors = process.communicate()
+    assert process.returncode == 0, errors
 
 
 def test_vmap_gathers_single_labels_with_their_flags():
