@@ -126,10 +126,11 @@ def file(folder, labels):
 def pipe(folder, labels):
     from jaxsparse import accumulate
 
+    path = raw_file(folder, labels // 40)  # read as int8, since a pipe moves only about 1 GB/s
     start = time.perf_counter()
-    with subprocess.Popen(["cat", *[raw_file(folder, labels)] * 10], stdout=subprocess.PIPE) as cat:
-        count = int(accumulate(f"/dev/fd/{cat.stdout.fileno()}", dtype="float32").count)
-    print(f"{count:,} piped labels in {time.perf_counter() - start:.1f} s; {peak_memory()}")
+    with subprocess.Popen(["cat", *[path] * 100], stdout=subprocess.PIPE) as cat:
+        count = int(accumulate(f"/dev/fd/{cat.stdout.fileno()}", dtype="int8").count)
+    print(f"{count:,} piped int8 labels in {time.perf_counter() - start:.1f} s; {peak_memory()}")
 
 
 def main():

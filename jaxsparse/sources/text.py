@@ -56,10 +56,15 @@ class TextSource(FileSource):
 
         line, ending = self.layout.line, b""
         workers = min(pyarrow.cpu_count(), _MOST_WORKERS)
-        for block, lines, table in map_ahead(self._parse_quickly, self._blocks(), workers):
+        spare: list[bytearray] = []  # fresh memory would cost a page fault for every 4 KiB
+        for block, table in map_ahead(self._parse_quickly, self._blocks(spare), workers):
             if table is None:
                 table = self._parse_carefully(block, line)
-            line, ending = line + lines, ending[-4096:] + block[-4096:]
+                line += _count(block, block[-1])
+            else:
+                line += table.num_rows
+            ending = ending[-4096:] + block[-4096:]
+            spare.append(block)
             if table is not None and table.num_rows:
                 yield self.selection.assemble([to_numpy(column) for column in table.columns])
         if totals := _TOTALS.search(ending):
@@ -68,8 +73,8 @@ class TextSource(FileSource):
                 " is a total, which would count as a label: remove it"
             )
 
-    def _blocks(self) -> Iterator[bytes]:
-        """Runs of whole rows."""
+    def _blocks(self, spare: list[bytearray]) -> Iterator[bytearray]:
+        """Runs of whole rows, in buffers from `spare` where it has any."""
         import pyarrow
 
         size = max(BLOCK_BYTES, 2**10 * (len(self.layout.names) - 100))  # each column costs anew
@@ -79,38 +84,52 @@ class TextSource(FileSource):
             pyarrow.input_stream(self.file.path, "gzip") if gzipped else self.file.open() as stream
         ):
             stream.read(self.layout.offset)
-            rest = b""
-            while data := stream.read(size):
-                if end := _end_of_rows(rest, data):
-                    yield rest + memoryview(data)[:end]
-                    rest = b""
-                rest += data[end:]
+            rest = bytearray()
+            while True:
+                block = spare.pop() if spare else bytearray()
+                block += bytes(max(0, len(rest) + size - len(block)))
+                block[: len(rest)] = rest
+                count = stream.readinto(memoryview(block)[len(rest) :])
+                if not count:
+                    break
+                del block[len(rest) + count :]
+                end = _end_of_rows(block)
+                rest = block[end:]
+                del block[end:]
                 if len(rest) > MAX_LINE_BYTES:
                     raise ValueError(f"{self.name} has a line of over {MAX_LINE_BYTES:,} bytes")
+                if block:
+                    yield block
             if rest:
                 yield rest if rest.endswith(b"\r") else rest + b"\n"
 
-    def _parse_quickly(self, block: bytes) -> tuple[bytes, int, Any]:
-        """Return the block, its number of lines, and its table unless that needs more care."""
+    def _parse_quickly(self, block: bytearray) -> tuple[bytearray, Any]:
+        """Return the block, with its table if every line is plainly one row."""
         import pyarrow
 
-        lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == block[-1]))
-        if self.layout.delimiter == cells.BLANKS:
-            block = _single_spaces(block)
         if b"#" not in block:
             with contextlib.suppress(pyarrow.ArrowInvalid):
-                table = self._read_csv(block)
-                # Either may be harmless, or a row of bare delimiters, or a quote left open.
+                table = self._read_csv(self._single_spaces(block))
+                # Either may be harmless, or a line without data, or a quote left open.
                 nulls = all(column.null_count for column in table.columns)
-                if not nulls and (table.num_rows == lines or b'"' not in block):
-                    return block, lines, table
-        return block, lines, None
+                if not nulls and (b'"' not in block or table.num_rows == _count(block, block[-1])):
+                    return block, table
+        return block, None
 
-    def _parse_carefully(self, block: bytes, line: int) -> Any:
+    def _single_spaces(self, block: bytearray) -> bytearray:
+        """Turn aligned columns into cells with one space between them, and none around."""
+        if self.layout.delimiter != cells.BLANKS:
+            return block
+        text = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
+        text = text[(text != ord(" ")) | np.append(text[1:] > ord(" "), False)]  # before a blank
+        text = text[(text != ord(" ")) | np.append(False, text[:-1] > ord(" "))]  # at the start
+        return bytearray(text.data)
+
+    def _parse_carefully(self, lines: bytearray, line: int) -> Any:
         """Drop the lines without data, and name the place of a fault."""
         import pyarrow
 
-        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        block = bytes(self._single_spaces(lines)).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         tidy = self.filler.sub(b"", block)
         if not tidy:
             return None
@@ -124,7 +143,7 @@ class TextSource(FileSource):
             self._raise_first_fault(block, line)
         return table
 
-    def _read_csv(self, block: bytes) -> Any:
+    def _read_csv(self, block: bytes | bytearray) -> Any:
         import pyarrow
         from pyarrow import csv
 
@@ -136,7 +155,11 @@ class TextSource(FileSource):
         return csv.read_csv(
             pyarrow.BufferReader(copy),
             csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
-            csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=b'"' in block),
+            csv.ParseOptions(
+                delimiter=self.layout.delimiter,
+                newlines_in_values=b'"' in block,
+                ignore_empty_lines=False,
+            ),
             csv.ConvertOptions(
                 include_columns=chosen,
                 column_types=dict.fromkeys(chosen, pyarrow.float64()),
@@ -186,26 +209,21 @@ class TextSource(FileSource):
         return f"write it like -1234{self.options.decimal}5, or leave the cell empty"
 
 
-def _end_of_rows(rest: bytes, data: bytes) -> int:
-    """The end of the last line of `data` that is not inside quotes; 0 if there is none."""
-    newline = b"\n" if b"\n" in data else b"\r"
-    last = end = data.rfind(newline, 0, len(data) - (newline == b"\r")) + 1
-    if b'"' not in data and b'"' not in rest:
+def _end_of_rows(block: bytearray) -> int:
+    """The end of the last line that is not inside quotes; 0 if there is none."""
+    newline = b"\n" if b"\n" in block else b"\r"
+    last = end = block.rfind(newline, 0, len(block) - (newline == b"\r")) + 1
+    if b'"' not in block:
         return last
-    quotes = rest.count(b'"') + int(
-        np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord('"'))
-    )
+    quotes = _count(block, ord('"')) - block.count(b'"', end)
     for _ in range(100):
         if quotes % 2 == 0 or end == 0:
             return end
-        previous = data.rfind(newline, 0, end - 1) + 1
-        quotes, end = quotes - data.count(b'"', previous, end), previous
+        previous = block.rfind(newline, 0, end - 1) + 1
+        quotes, end = quotes - block.count(b'"', previous, end), previous
     return last  # a lone quote inside a cell, as in 5" disk
 
 
-def _single_spaces(block: bytes) -> bytes:
-    """Turn aligned columns into cells with one space between them, and none around."""
-    text = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
-    text = text[(text != ord(" ")) | np.append(text[1:] > ord(" "), False)]  # before a blank
-    text = text[(text != ord(" ")) | np.append(False, text[:-1] > ord(" "))]  # at a line's start
-    return text.tobytes()
+def _count(block: bytearray, byte: int) -> int:
+    """Several times as fast as `block.count`."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == byte))
