@@ -13,10 +13,11 @@ from jaxsparse.kernels.filtering import View
 
 from .frame import core_share, estimated_frame, most_bad
 from .histograms import Histograms
+from .mixtures import find_shoulders
 from .passes import WeightedRows, view
 from .result import Estimate
 from .table import Table
-from .tails import Tails, cut, find_tails
+from .tails import cut, find_tails
 
 _EIGENVECTORS = 12
 _COLUMNS = 3
@@ -41,28 +42,27 @@ def adaptive_filter(table: Table, contamination: float) -> Estimate:
     rows = WeightedRows(table, estimated_frame(table.sample, contamination))
     # A group larger than this cannot be all bad rows. The margin covers the good rows among them.
     largest = 1.1 * most_bad(contamination, count)
-    least = max(1 - 2 * contamination, 0.4) * count - 1
+    least = max(1 - 1.8 * contamination, 0.4) * count
     problem = ""
     for rounds in range(_MAX_ROUNDS + 1):
         total, mean, scatter = rows.moments()
         suspects = _find_suspects(rows, total, mean, scatter)
         histograms = rows.histograms(suspects.features)
-        tails = find_tails(histograms, core_share(contamination))
         # Any search finds this much in clean rows: it is the spectral filter's margin, in total.
         chance = 2 * np.sqrt(width * total) + width
-        keep, apart = _choose_cuts(histograms, tails, suspects.related, chance, largest)
-        losses = (histograms.mass * (1 - keep)).sum(axis=1)
-        if not losses.any():
+        cuts, apart = _find_cuts(histograms, suspects.related, contamination, chance, largest)
+        if not cuts:
             apart = max(apart, _largest_group(histograms))
             if apart > largest:
-                problem = (
-                    f"A group of about {apart / count:.0%} of the rows lies apart and was kept"
-                )
+                problem = f"About {apart / count:.0%} of the rows lie apart, and were kept"
             break
         # Cuts may share rows, so their sum is a bound. Those past the budget must wait.
-        order = _clearest_first(tails)
-        keep[order[np.cumsum(losses[order]) > total - least]] = 1
-        if (keep[losses > 0] == 1).all() or rounds == _MAX_ROUNDS:
+        keep, left = np.ones_like(histograms.mass), total - least
+        for feature, factors in cuts.items():
+            left -= histograms.mass[feature] @ (1 - factors)
+            if left >= 0:
+                keep[feature] = factors
+        if keep.min() == 1 or rounds == _MAX_ROUNDS:
             problem = "More rows still stand out"
             break
         rows.thin(suspects.features, keep)
@@ -71,8 +71,8 @@ def adaptive_filter(table: Table, contamination: float) -> Estimate:
     story = f"Removed {1 - (total - strays) / count:.1%} of the weight"
     if problem or total < least:
         story += (
-            f". {problem or 'That is a lot'}, since contamination={contamination:g} allows fewer "
-            "bad rows: raise it if they are bad."
+            f". {problem or 'That is a large share'}. This is more than "
+            f"contamination={contamination:g} allows: raise it if those rows are bad."
         )
     elif strays > 0.1 * (count - total):
         pinned = [table.names[c] if table.names else c for c in rows.frame.pinned]
@@ -117,40 +117,39 @@ def _unit(columns: np.ndarray) -> np.ndarray:
     return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
 
 
-def _choose_cuts(
-    histograms: Histograms, tails: Tails, related: np.ndarray, chance: float, largest: float
-) -> tuple[np.ndarray, float]:
+def _find_cuts(
+    histograms: Histograms, related: np.ndarray, contamination: float, chance: float, largest: float
+) -> tuple[dict[int, np.ndarray], float]:
     """Cut along the clearest of each set of related features, since a blurred cut costs good rows.
 
-    Returns the factors for every feature's bins, and the size of any group too large to cut.
+    Returns the factors for those features' bins, clearest first, and the size of any group that is
+    too large to cut.
     """
-    keep = np.ones_like(histograms.mass)
-    energy = tails.energy
-    distance = len(keep) - 1
-    covered = np.zeros(len(keep), bool)
-    apart, floor = 0.0, chance
-    for feature in _clearest_first(tails):
-        guilty = energy[feature] > floor
-        if not guilty.any() or covered[feature]:
+    tails = find_tails(histograms, core_share(contamination))
+    shoulder_energy, shoulder_factors = find_shoulders(histograms, largest)
+    clarity = np.maximum(tails.energy.max(axis=1), shoulder_energy)
+    distance = len(clarity) - 1
+    clarity[distance] /= 4  # a cut by distance costs good rows in every direction, not in one
+    covered = np.zeros(len(clarity), bool)
+    cuts, apart, floor = {}, 0.0, chance
+    for feature in np.argsort(-clarity).tolist():
+        guilty, shoulder = tails.energy[feature] > floor, shoulder_energy[feature] > floor
+        if covered[feature] or not (shoulder or guilty.any()):
             continue
         size = tails.excess[feature, guilty].sum()
         if size > largest:
             apart = max(apart, size)
         else:
-            keep[feature] = cut(histograms, tails, feature, guilty)
+            cuts[feature] = (
+                shoulder_factors[feature] if shoulder else cut(histograms, tails, feature, guilty)
+            )
             # Far fainter excesses may be these same rows: they wait for the next round.
-            floor = max(floor, energy[feature].max() / 10)
+            floor = max(floor, clarity[feature] / 10)
         if feature == distance:  # related to every projection
             break
         covered[:distance] |= related[feature]
         covered[distance] = True
-    return keep, apart
-
-
-def _clearest_first(tails: Tails) -> np.ndarray:
-    energy = tails.energy.max(axis=1)
-    energy[-1] /= 4  # a cut by distance costs good rows in every direction, not in one
-    return np.argsort(-energy)
+    return cuts, apart
 
 
 def _largest_group(histograms: Histograms) -> float:

@@ -5,6 +5,7 @@ import numpy as np
 from jaxsparse.kernels.filtering import BINS, BINS_PER_UNIT, STRETCH
 
 EDGES = np.sinh((np.arange(BINS + 1) - BINS // 2) / BINS_PER_UNIT) / STRETCH
+CENTRES = (EDGES[1:] + EDGES[:-1]) / 2
 
 
 class Histograms:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .frame import core_radius
-from .histograms import EDGES, Histograms, bin_width, crossing
+from .histograms import CENTRES, EDGES, Histograms, bin_width, crossing
 
 _GROWTH = 2**0.25
 # Cell edges in robust standard deviations. Clean cells can still grow below 1.28.
@@ -94,7 +94,7 @@ def cut(histograms: Histograms, tails: Tails, feature: int, guilty: np.ndarray) 
         half = min(centre - low, high - centre)
         centre = one.locate(one.below(np.array([[centre - half, centre + half]])).mean(axis=1))[0]
 
-    keep = np.ones(len(EDGES) - 1)
+    keep = np.ones(len(CENTRES))
     for side, start in first.items():
         mass = tails.mass[feature, side]
         edges = median + _SIDES[side] * reach
@@ -104,7 +104,7 @@ def cut(histograms: Histograms, tails: Tails, feature: int, guilty: np.ndarray) 
         continued = mass[max(start - 1, 0)] * _CONTINUED ** np.arange(1, len(mass) - start + 1)
         allowed = mirrored[start:] + skew * continued
         allowed = np.minimum(allowed, tails.envelope[feature, side, start:])
-        outward = _SIDES[side] * ((EDGES[1:] + EDGES[:-1]) / 2 - median)
+        outward = _SIDES[side] * (CENTRES - median)
         cell = np.minimum(np.searchsorted(reach[start:], outward), len(allowed)) - 1
         beyond = cell >= 0
         held = np.bincount(cell[beyond], one.mass[0, beyond], len(allowed))

@@ -37,6 +37,8 @@ CLEAN = {
     "arcsine": lambda rng, s: rng.beta(0.5, 0.5, s),
     "exponential": lambda rng, s: rng.exponential(size=s),
     "gamma(0.2)": lambda rng, s: rng.gamma(0.2, size=s),
+    "gamma(16)": lambda rng, s: rng.gamma(16, size=s),
+    "normal plus exponential": lambda rng, s: rng.normal(size=s) + rng.exponential(size=s),
     "lognormal": lambda rng, s: rng.lognormal(size=s),
     "lognormal, mixed": lambda rng, s: mixed(rng, rng.lognormal(size=s), 10),
     "lognormal, one factor": lambda rng, s: rng.lognormal(rng.normal(0, 0.7, (s[0], 1)), 0.7, s),

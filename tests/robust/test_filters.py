@@ -35,6 +35,12 @@ def test_lowest_tenth_moved_to_the_worst_offset(covariance, model):
 
 
 @both
+def test_a_cluster_that_leaves_no_valley(covariance):
+    rows = contaminated_sample(*SHAPE, distance=3, spread=1).rows
+    assert error(rows, covariance=covariance) < 0.1 < 0.25 < error(rows, method="mean")
+
+
+@both
 def test_weights_single_out_the_bad_rows(covariance):
     rows, bad, _ = contaminated_sample(*SHAPE, distance=5)
     result = robust_mean(rows, covariance=covariance)
