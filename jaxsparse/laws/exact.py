@@ -52,7 +52,7 @@ def from_cumulants(cumulants: Sequence[Fraction]) -> Series:
 @lru_cache(maxsize=256)
 def moments(shape: Shape, order: int) -> Series:
     """Return the central moments of orders 0 to `order`, in the shape's own scale."""
-    return tuple(map(Fraction, shape.formula(order, *shape.parameters)[: order + 1]))
+    return tuple(Fraction(term) for term in shape.formula(order, *shape.parameters)[: order + 1])
 
 
 @lru_cache(maxsize=256)

@@ -139,7 +139,7 @@ def discrete(values: Iterable[Any], probabilities: Iterable[Any] | None = None) 
         continuous=False,
         support=(atoms[0], atoms[-1]),
         atoms=table,
-        sampler=partial(draw_atoms, *map(np.array, table)),
+        sampler=partial(draw_atoms, np.array(table[0]), np.array(table[1])),
     )
 
 

@@ -58,7 +58,7 @@ def channel(
 
     Each label has the law that `labels` gives, but neighbours share symbols and so are dependent.
     """
-    terms = [_Convolution(_vector(weights), _known("x", x)), *_rest(x, noise, dust)]
+    terms: list[Draw] = [_Convolution(_vector(weights), _known("x", x)), *_rest(x, noise, dust)]
     return _draw(terms, _count(count), np.random.default_rng(seed), offset, dtype)
 
 
