@@ -32,6 +32,8 @@ class Truth:
     dust: float = 0.0
     channel: bool = False
     rounded: bool = False
+    recording: int = 0  # if not 0, the test is given this many samples of the noise, not its law
+    noise_range: tuple[float, float] | None = None  # or this range for its sd
 
     @property
     def distance(self) -> float:
@@ -41,6 +43,14 @@ class Truth:
         draw = simulate.channel if self.channel else simulate.labels
         y = draw(self.weights, count, x=self.x, noise=self.noise, dust=self.dust, seed=rng)
         return np.rint(y).astype(np.int8) if self.rounded else y.astype(np.float32)
+
+    def test(
+        self, source: object, rng: np.random.Generator, **options: object
+    ) -> js.SparsityResult:
+        noise = laws.normal(self.noise_range) if self.noise_range else self.noise
+        if self.recording:
+            noise = laws.from_samples(self.noise.sample(rng, self.recording))
+        return js.sparsity_test(source, self.k, x=self.x, noise=noise, **options)
 
     def sums(self, count: int, rng: np.random.Generator) -> js.PowerSums:
         if count <= (LONGEST_SIMULATED_CHANNEL if self.channel else LONGEST_SIMULATED):
@@ -70,7 +80,9 @@ def _from_counts(truth: Truth, count: int, rng: np.random.Generator) -> js.Power
     ).max(1)
     exact = truth.rounded or not (truth.x.continuous or truth.noise.continuous or truth.dust)
     if not exact:  # spread each extreme over its bin of the table, or groups would tie
-        state.peaks[:groups] += rng.uniform(-0.5, 0.5, (groups, 2)) * np.median(np.diff(np.sort(values)))
+        state.peaks[:groups] += rng.uniform(-0.5, 0.5, (groups, 2)) * np.median(
+            np.diff(np.sort(values))
+        )
     ties = (state.peaks == state.peaks.max(axis=0)).sum(axis=0) if exact else np.ones(2)
     return pack(
         state._replace(
@@ -100,9 +112,7 @@ def _table(truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     size, step = 2**17, 2.0 ** np.ceil(np.log2(sd)) / 2**11
     t = 2 * np.pi * np.fft.rfftfreq(size, step)
     # The last term smooths over about one step, so that a density with corners does not ring.
-    wave = _wave(truth.noise, t) * np.exp(-(truth.dust * truth.x.variance + 2 * step**2) * t**2 / 2)
-    for weight in truth.weights:
-        wave = wave * _wave(truth.x, weight * t)
+    wave = characteristic(truth, t) * np.exp(-((step * t) ** 2))
     density = np.fft.fftshift(np.fft.irfft(np.conj(wave), size))
     density = np.where(density > 1e-14 * density.max(), density, 0)
     values = (np.arange(size) - size // 2) * step
@@ -123,6 +133,14 @@ def _table(truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     low, high = lean - np.sqrt(lean**2 + second), lean + np.sqrt(lean**2 + second)
     chances = np.concatenate([mass * high, -mass * low]) / np.tile(high - low, 2)
     return np.concatenate([mean + low, mean + high]), chances / chances.sum()
+
+
+def characteristic(truth: Truth, t: np.ndarray) -> np.ndarray:
+    """Return the characteristic function of the labels less their mean."""
+    wave = _wave(truth.noise, t) * np.exp(-truth.dust * truth.x.variance * t**2 / 2)
+    for weight in truth.weights:
+        wave = wave * _wave(truth.x, weight * t)
+    return wave
 
 
 def _wave(law: laws.Law, t: np.ndarray) -> np.ndarray:

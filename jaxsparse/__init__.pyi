@@ -43,3 +43,7 @@ from .recovery.exact import ExactRecovery as ExactRecovery
 from .recovery.exact import recover_exact as recover_exact
 from .recovery.pursuit import Recovery as Recovery
 from .recovery.pursuit import recover as recover
+from .sparsity.baselines import BaselineResult as BaselineResult
+from .sparsity.baselines import greedy_test as greedy_test
+from .sparsity.baselines import newton_test as newton_test
+from .stream.symmetrise import symmetrise as symmetrise

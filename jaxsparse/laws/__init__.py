@@ -17,6 +17,7 @@ from jaxsparse.laws.law import Law, from_standard_moments
 from jaxsparse.laws.recorded import from_samples
 from jaxsparse.laws.scipy_laws import from_scipy
 from jaxsparse.laws.spelling import SPELLINGS, parse
+from jaxsparse.laws.symmetrised import symmetrised
 
 __all__ = [
     "SPELLINGS",
@@ -35,6 +36,7 @@ __all__ = [
     "parse",
     "poisson",
     "rademacher",
+    "symmetrised",
     "uniform",
     "zero",
 ]

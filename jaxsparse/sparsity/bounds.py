@@ -76,16 +76,19 @@ def interval(fit: Fit, goal: Goal, error: float, lower: Candidates, upper: Candi
         return [starts.neighbours(fit.model, batch.pick(side)) for side in (LOWER, UPPER)]
 
     whites, limits = np.array([fit.white] * 2), np.full(2, fit.misfit + excess)
-    ends, batch = widen([batch.pick(LOWER) + lower, batch.pick(UPPER) + upper], whites, limits, ends)
+    ends, batch = widen(
+        [batch.pick(LOWER) + lower, batch.pick(UPPER) + upper], whites, limits, ends
+    )
     for _ in range(0 if fit.model.x.symmetric else 3):
         before = np.ptp(ends)
         ends, batch = widen(around(), whites, limits, ends)
         if np.ptp(ends) <= 1.03 * before:
             break
 
-    if KNOBS.get("rounds")==0:
-        if fit.model.x.symmetric: ends, batch = widen(around(), whites, limits, ends)
-        return Interval(ends,batch,None,None)
+    if KNOBS.get("rounds") == 0:
+        if fit.model.x.symmetric:
+            ends, batch = widen(around(), whites, limits, ends)
+        return Interval(ends, batch, None, None)
     whites = np.array([fit.whitener_at(batch.pick(side)) for side in (LOWER, UPPER)])
     problem = fit.problem(whites)
     refit = descend(problem, fit.best + fit.best, 8, 0.05)

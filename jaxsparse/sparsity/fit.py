@@ -109,6 +109,8 @@ def trusted_fit(model: Model, sample: Sample, slack_range: float) -> Fit:
     return finest
 
 
-def _whitener(model: Model, sample: Sample, reference: Candidates, order: int, blur: float) -> np.ndarray:
+def _whitener(
+    model: Model, sample: Sample, reference: Candidates, order: int, blur: float
+) -> np.ndarray:
     white = metric.whitener(model, sample, reference, order, blur)
     return metric.with_dependence(white, sample, model.symmetric)

@@ -148,10 +148,13 @@ def _labels(
     decisive = (bounds.critical_value(error) + ndtri(power)) ** 2 * _OVERHEAD
     white, factor = ideal.white, 1.0
     for stage in range(3):  # the rival is judged by its own covariance, at about the right count
-        sample = dataclasses.replace(ideal.sample, count=int(ideal.sample.count * max(factor, 1)))
+        count = ideal.sample.count * factor
+        if count > 100 * MOST_LABELS:
+            return math.inf
+        sample = dataclasses.replace(ideal.sample, count=math.ceil(count))
         problem = Problem(model, sample, white * math.sqrt(factor), ideal.slack_range, pinned)
         found = descend(problem, rivals, 15, 0.03)
-        factor = min(factor * decisive / max(found.misfit.min(), decisive / 1e4), 1e12)
+        factor *= decisive / max(found.misfit.min(), decisive / 1e4)
         rivals = found.batch.pick(np.argsort(found.misfit)[:2])
         if stage == 0:
             rivals = rivals.pick(1) + starts.neighbours(model, rivals.pick(0))

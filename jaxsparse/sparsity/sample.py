@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jaxsparse.kernels.bell import moments_to_cumulants
+from jaxsparse.laws import Law
 from jaxsparse.stream.state import PowerSums, unpack
 from jaxsparse.stream.summary import about_mean
 
@@ -78,6 +80,14 @@ class Sample:
     @property
     def order(self) -> int:
         return len(self.moments) - 1
+
+    def power_sums(self, x: Law, noise: Law, order: int) -> np.ndarray:
+        """Solve κ_l(y) = κ_l(noise) + κ_l(x) · Σ w^l for each l; 0 where κ_l(x) vanishes."""
+        sizes = (noise.sd / self.sd) ** np.arange(order + 1)
+        signal = moments_to_cumulants(self.moments[: order + 1])
+        signal -= noise.standard_cumulants(order) * sizes
+        of_x = x.standard_cumulants(order)
+        return np.divide(signal, of_x, out=np.zeros_like(signal), where=of_x != 0)
 
     def deviations(self, order: int) -> np.ndarray:
         """Return each group's departure from the whole, scaled to vary as the whole's moments do."""

@@ -23,7 +23,9 @@ def sparse_noise_range(fit: Fit, found: Interval, k: int, epsilon: float) -> tup
 def far_noise_range(fit: Fit, found: Interval, k: int, near: float) -> tuple[float, float]:
     """More noise would explain away the small weights. Less only adds to them."""
     stated = _stated(fit)
-    return 0.0, _sd(fit, stated + _room(fit, found, LOWER, k, near, _most_noise(fit, found) - stated))
+    return 0.0, _sd(
+        fit, stated + _room(fit, found, LOWER, k, near, _most_noise(fit, found) - stated)
+    )
 
 
 def _stated(fit: Fit) -> float:

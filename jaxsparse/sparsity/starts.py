@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from jaxsparse.kernels.bell import moments_to_cumulants
 from jaxsparse.kernels.greedy import greedy_magnitudes
 from jaxsparse.sparsity import series
 from jaxsparse.sparsity.model import DUST, SLACK, SPARE, Candidates, Model
@@ -16,12 +15,8 @@ _GRID = np.linspace(0, 1, 41)[1:]
 def first_guesses(model: Model, sample: Sample, order: int, slack_range: float) -> Candidates:
     """Return the greedy top-k magnitudes, and decaying weights that match one more cumulant."""
     x = model.x.standard_cumulants(order)
-    noise = model.noise.standard_cumulants(order) * model.noise_variance ** (
-        np.arange(order + 1) / 2
-    )
-    signal = moments_to_cumulants(sample.moments[: order + 1]) - noise
-    total = max(signal[2], 1e-3)
-    power_sums = np.divide(signal, x, out=np.zeros_like(signal), where=x != 0)
+    power_sums = sample.power_sums(model.x, model.noise, order)
+    total = max(power_sums[2], 1e-3)
     orders = [n for n in range(4, order + 1, 2) if x[n]] or [2]
 
     greedy = np.zeros(model.slots)

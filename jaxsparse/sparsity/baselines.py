@@ -1,0 +1,141 @@
+"""The paper's two testers, as it states them. They always answer, and have no error level."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxsparse.kernels.greedy import greedy_magnitudes
+from jaxsparse.laws import Law
+from jaxsparse.sparsity.question import Question
+from jaxsparse.sparsity.result import Verdict
+from jaxsparse.sparsity.sample import Sample, samples_of
+from jaxsparse.stream.accumulate import accumulate
+from jaxsparse.stream.state import MAX_ORDER
+
+
+@dataclass(frozen=True)
+class BaselineResult:
+    """The answer of one of the paper's testers."""
+
+    verdict: Verdict
+    """Either "sparse" or "far", however few the labels."""
+    statistic: float
+    threshold: float
+    """The verdict is "far" if the statistic exceeds this."""
+    orders: tuple[int, ...]
+    magnitudes: np.ndarray | None
+    """The peeled |w_i|; None for Newton's tester."""
+    count: int
+    explanation: str
+
+    def __str__(self) -> str:
+        return textwrap.fill(f"{self.verdict}: {self.explanation}", 90)
+
+
+def greedy_test(
+    source: Any,
+    k: int,
+    *,
+    x: Law,
+    noise: Law,
+    epsilon: float = 0.3,
+    near: float = 0.0,
+    orders: Sequence[int] | None = None,
+    **options: Any,
+) -> BaselineResult:
+    """Theorem 5.1: peel k magnitudes off k power sums, and see how much of ‖w‖² is left.
+
+    The proof needs orders in the thousands, each far above the next. At the orders that can be
+    estimated, weights of similar size are misread however many labels there are.
+
+    Args:
+        source, k, x, noise, epsilon, near, **options: as for `sparsity_test`, on one channel.
+        orders: k descending even orders at which x's cumulant is not zero. By default the lowest
+            such from 4 up, which have the least sampling error.
+    """
+    question = Question.checked(k, x, noise, epsilon, near, 0.95)
+    usable = _usable_orders(x, noise)
+    chosen = tuple(usable[1 : k + 1][::-1] if orders is None else orders)
+    if len(chosen) != k or not set(chosen) <= set(usable):
+        raise ValueError(
+            f"the greedy tester needs k = {k} even orders at which the cumulant of {x} is not "
+            f"zero, from among {usable}, got {chosen}"
+        )
+    sample, power_sums = _power_sums(source, question, max(chosen), options)
+    magnitudes = greedy_magnitudes(power_sums, chosen)
+    left, threshold = float(1 - np.sum(magnitudes**2)), (near**2 + epsilon**2) / 2
+    norm = math.sqrt(sample.sd**2 - noise.variance) / x.sd
+    return _answer(
+        left, threshold, chosen, magnitudes * norm, sample, "the share of ‖w‖² left by the peel"
+    )
+
+
+def newton_test(
+    source: Any, k: int, *, x: Law, noise: Law, epsilon: float = 0.3, **options: Any
+) -> BaselineResult:
+    """Theorem 7.1: the symmetric polynomial e_{k+1} of the w_i² is zero just if w is k-sparse.
+
+    It needs x's even cumulants up to order 2k + 2 to be nonzero, w to be exactly sparse or else
+    `epsilon`-far, and a number of labels that grows about a hundredfold with each step of k.
+    The arguments are those of `sparsity_test`, on one channel.
+    """
+    question = Question.checked(k, x, noise, epsilon, None, 0.95)
+    orders, usable = tuple(range(2, 2 * k + 3, 2)), _usable_orders(x, noise)
+    if missing := [order for order in orders if order not in usable]:
+        raise ValueError(
+            f"Newton's tester with k = {k} needs a nonzero cumulant of {x} at every even order up "
+            f"to {orders[-1]}, and orders end at {MAX_ORDER}; order {missing[0]} fails"
+        )
+    sample, power_sums = _power_sums(source, question, orders[-1], options)
+    powers, elementary = np.minimum(power_sums[2::2], 1), [1.0]
+    for j in range(1, k + 2):  # Newton's identities
+        elementary.append(sum((-1) ** i * elementary[j - 1 - i] * powers[i] for i in range(j)) / j)
+    threshold = epsilon ** (2 * k) / math.factorial(k + 1) / 2
+    return _answer(float(elementary[-1]), threshold, orders, None, sample, f"e_{k + 1}")
+
+
+def _usable_orders(x: Law, noise: Law) -> list[int]:
+    top = min(MAX_ORDER, x.max_order, noise.max_order)
+    return [order for order in range(2, top + 1, 2) if x.standard_cumulants(top)[order]]
+
+
+def _power_sums(
+    source: Any, question: Question, order: int, options: dict[str, Any]
+) -> tuple[Sample, np.ndarray]:
+    """Return the sample, and its estimates of Σ w^l at ‖w‖ = 1 (Theorem 4.1)."""
+    noise = question.noise
+    if noise.sd_range[0] != noise.sd_range[1]:
+        raise ValueError(f"the paper's testers need one noise sd and not a range, got {noise}")
+    sums = accumulate(source, order, **options)
+    if sums.shape:
+        raise ValueError(f"the paper's testers take one channel, got the shape {sums.shape}")
+    (sample,) = samples_of(sums)
+    if sample.sd <= noise.sd:
+        raise ValueError(
+            f"the labels' sd ({sample.sd:.4g}) must exceed that of the noise ({noise.sd:.4g})"
+        )
+    power_sums = sample.power_sums(question.x, noise, order)
+    return sample, power_sums / power_sums[2] ** (np.arange(order + 1) / 2)
+
+
+def _answer(
+    statistic: float,
+    threshold: float,
+    orders: tuple[int, ...],
+    magnitudes: np.ndarray | None,
+    sample: Sample,
+    name: str,
+) -> BaselineResult:
+    far = statistic > threshold
+    explanation = (
+        f"{name} is {statistic:.3g}, {'above' if far else 'not above'} the threshold "
+        f"{threshold:.3g}, from {sample.count:,} labels. This baseline has no error level."
+    )
+    verdict = Verdict.FAR if far else Verdict.SPARSE
+    return BaselineResult(
+        verdict, statistic, threshold, orders, magnitudes, sample.count, explanation
+    )

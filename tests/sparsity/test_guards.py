@@ -1,0 +1,73 @@
+import re
+
+import numpy as np
+import pytest
+
+import jaxsparse as js
+from jaxsparse import laws, simulate
+from tests.reference import SHARED_DATA, needs_outside_data
+
+SIGNS, NOISE = laws.rademacher(), laws.normal(0.5)
+CLEAN = simulate.labels([0.8, 0.6], 30_000, noise=NOISE, seed=7)
+RAMP = np.linspace(-1, 1, len(CLEAN))
+
+
+def run(labels, noise=NOISE, k=2, **options):
+    return js.sparsity_test(labels, k, x=SIGNS, noise=noise, **options)
+
+
+@pytest.mark.parametrize(
+    ("guard", "labels"),
+    [
+        ("clipping", CLEAN.clip(None, np.quantile(CLEAN, 0.995))),
+        ("clipping", CLEAN[abs(CLEAN) < 2.2]),
+        ("drift", CLEAN + 0.2 * RAMP),
+        ("drift", CLEAN * (1 + 0.15 * RAMP)),
+        ("rounding", np.rint(CLEAN).astype(np.int8)),
+        ("rounding", (CLEAN + 3e7).astype(np.float32)),
+        ("noise", CLEAN * 0.4),
+        ("noise", CLEAN * 1e-9),
+        ("fit", simulate.labels([1.7, 1.3], 30_000, x=laws.bernoulli(0.4), noise=NOISE)),
+    ],
+)
+def test_each_fault_names_its_guard(guard, labels):
+    result = run(labels)
+    assert (result.verdict, result.guard, result.interval) == ("misfit", guard, (0, 1))
+    assert np.isnan(result.distance)
+
+
+@pytest.mark.parametrize("glitch", [9.0, -25.0, 1e4, 1e30])
+def test_a_glitch_is_located_and_its_bounds_rescue_the_answer(glitch):
+    labels = CLEAN.copy()
+    labels[12_345] = glitch
+    result = run(labels)
+    assert (result.verdict, result.guard) == ("misfit", "outliers")
+    places = re.search(r"positions ([\d,]+) and ([\d,]+),", result.explanation).groups()
+    assert int(places[0].replace(",", "")) <= 12_345 < int(places[1].replace(",", ""))
+    assert f"bounds={result.bounds}" in result.explanation
+    rescued = run(labels, bounds=result.bounds)
+    assert (rescued.verdict, rescued.dropped, rescued.count) == ("sparse", 1, 29_999)
+
+
+def test_integer_labels_with_a_fine_step_are_no_fault():
+    labels = np.rint(CLEAN * 8)
+    for form in labels.astype(np.int8), labels * 0.125:
+        result = run(form, laws.normal(4 if form.dtype == np.int8 else 0.5))
+        assert (result.verdict, result.interval[0]) == ("sparse", 0)
+
+
+def test_dependence_widens_the_interval():
+    repeated = np.repeat(CLEAN[:1500], 20)
+    honest, naive = run(repeated, k=1), run(np.random.default_rng(0).permutation(repeated), k=1)
+    assert honest.verdict == "far"
+    assert np.ptp(honest.interval) > 3 * np.ptp(run(CLEAN, k=1).interval)
+    assert naive.verdict == "misfit" or np.ptp(naive.interval) < np.ptp(honest.interval) / 2
+
+
+@needs_outside_data
+@pytest.mark.parametrize("noise", [laws.zero(), laws.normal(0.05), laws.normal((0, 0.3))])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_nonlinear_protein_landscape_is_a_misfit(noise, shuffled):
+    labels = np.loadtxt(SHARED_DATA / "avgfp" / "Phenotypes.txt")
+    labels = np.random.default_rng(0).permutation(labels) if shuffled else labels
+    assert run(labels, noise, k=3).verdict == "misfit"

@@ -1,0 +1,48 @@
+"""A quick, seeded part of the studies in bench/."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import jaxsparse as js
+from bench import calibration, faults, labels_needed
+from bench.limits import closest_case
+from bench.populations import Truth
+from bench.truths import LAWS, families, unit
+from jaxsparse import laws
+
+
+@pytest.mark.parametrize("count", [200, 30_000, 10**9])
+def test_intervals_hold_their_level(count):
+    truths = [truth for family in families().values() for truth in family[:4]]
+    truths = [truth for truth in truths if not (truth.channel and count > 10**6)]  # slow to set up
+    found = sum((calibration.tally(truth, count, range(3), seed=1) for truth in truths), Counter())
+    assert not calibration.exceeds(found, "misses", 0.05, level=0.05)
+    assert not calibration.exceeds(found, "misfits", 0.01, level=0.05)
+
+
+def test_drawing_from_value_counts_gives_the_right_law():
+    truth = Truth("check", (0.8, -0.5), 1, LAWS["exponential"], laws.uniform(-1, 1), dust=0.1)
+    found = js.cumulants(truth.sums(10**12, np.random.default_rng(0)))[2:5]
+    power_sums = np.array([0.8**n + (-0.5) ** n for n in (2, 3, 4)])
+    expected = power_sums * [1, 2, 6] + [0.1 + 1 / 3, 0, -2 / 15]
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [Truth("one", (1.0,), 1), Truth("two", unit([4, 3]), 2, LAWS["uniform"])],
+    ids=lambda truth: truth.name,
+)
+def test_plan_is_within_2x_of_the_need_and_5x_of_the_limit(truth):
+    planned = js.plan(truth.k, x=truth.x, noise=truth.noise, weights=truth.weights).labels
+    assert labels_needed.successes(truth, 2 * planned, 20) >= 18
+    assert labels_needed.successes(truth, planned // 2, 20) < 18
+    assert 1 < planned / closest_case(truth, starts=3).limit < 5
+
+
+@pytest.mark.parametrize("fault", faults.FAULTS)
+def test_faults_give_no_confident_wrong_verdict(fault):
+    found = sum((faults.faulty(fault, truth, 10_000, 1) for truth in faults.TRUTHS), Counter())
+    assert (found["runs"], found["wrong"]) == (5, 0)
