@@ -114,11 +114,21 @@ def _to_native(batch: np.ndarray, stored: np.dtype) -> np.ndarray:
     return batch
 
 
+def _fill(stream: Any, memory: memoryview) -> int:
+    """Read until `memory` is full or the stream ends. Return the number of bytes."""
+    # Decompressors copy through a temporary of the size asked for, so keep theirs in the cache.
+    piece = len(memory) if isinstance(stream, io.BufferedReader) else 2**18
+    filled = 0
+    while filled < len(memory) and (count := stream.readinto(memory[filled : filled + piece])):
+        filled += count
+    return filled
+
+
 def _by_row(
     stream: Any, packing: Packing, position: int, name: str, buffers: Iterator[np.ndarray]
 ) -> Iterator[np.ndarray]:
     for buffer in buffers:
-        count = stream.readinto(buffer.reshape(-1).view(np.uint8).data)
+        count = _fill(stream, buffer.reshape(-1).view(np.uint8).data)
         position += count
         if count < buffer.nbytes:
             packing.check_size(position, name)
