@@ -68,10 +68,12 @@ def deep_point(rows: jax.Array, directions: jax.Array) -> jax.Array:
         projected = jax.lax.dynamic_update_slice(projected, rows @ found, slot)
 
         def climb(point: jax.Array, size: jax.Array) -> tuple[jax.Array, None]:
-            focus = jax.nn.softmax(-200 * _share(projected - point[None] @ pool))
-            return point - size * (pool @ focus), None
+            share = _share(projected - point[None] @ pool)
+            # How far from the centre a normal law would have so empty a halfspace.
+            distance = -jax.scipy.special.ndtri(jnp.clip(share.min(), 1e-5, 0.45))
+            return point - size * distance * (pool @ jax.nn.softmax(-200 * share)), None
 
-        sizes = jnp.geomspace(0.1, 0.01, _STEPS, dtype=rows.dtype) / (1 + index.astype(rows.dtype))
+        sizes = jnp.geomspace(0.3, 0.03, _STEPS, dtype=rows.dtype) / (1 + index.astype(rows.dtype))
         return jax.lax.scan(climb, point, sizes)[0], pool, projected
 
     start = jnp.zeros(rows.shape[1], rows.dtype), pool, rows @ pool

@@ -63,6 +63,7 @@ def find_shoulders(histograms: Histograms, largest: float) -> tuple[np.ndarray, 
     # In standard deviations of the wider curve, with a margin for the fit's own error.
     separation = 2.3 + 25 / np.sqrt(total)
     found &= (gap > separation * sd.max(axis=0)) & (size < largest)
+    found &= np.abs(curves.mean[1, :, 0]) < 4.5  # farther rows pile up in the last cell
     energy[chosen] = found * size * (gap / sd[0]) ** 2
     keep[chosen] = curves.core_share(CENTRES)
     return energy, keep
