@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+DEPTH = 128
 _FAN_IN = 8
 
 
@@ -21,27 +22,25 @@ def lane_counts(rows: jax.Array, lanes: int) -> jax.Array:
     return jnp.where(jnp.all(one | zero, axis=0), jnp.sum(one, axis=0, dtype=jnp.int32), -1)
 
 
-def folded_lane_counts(
-    buffer: jax.Array, offset: jax.Array, shape: tuple[int, int, int]
-) -> jax.Array:
+def folded_lane_counts(buffer: jax.Array, offset: jax.Array, shape: tuple[int, int]) -> jax.Array:
     """`lane_counts` for the CPU, of rows that lie in a flat buffer from `offset` on.
 
-    `shape` is (rows per lane, lanes, width). The first is a multiple of 32, up to 128.
+    `shape` is (lanes, width), and each lane has `DEPTH` rows.
 
     XLA's CPU loop for a sum down the columns is scalar, but it vectorises and threads a sum of
     slices. A bad value adds more than a whole count could, so one narrow array carries both.
     """
-    depth, lanes, width = shape
-    size = depth // _FAN_IN * lanes * width
+    lanes, width = shape
+    size = DEPTH // _FAN_IN * lanes * width
     # Slice first: any array that the slices share would be written out in full.
     slices = [lax.dynamic_slice(buffer, (offset + i * size,), (size,)) for i in range(_FAN_IN)]
     bad = jnp.uint8(_FAN_IN + 1)
     counts = _add(jnp.where(x == 1, jnp.uint8(1), jnp.where(x == 0, 0, bad)) for x in slices)
     counts = _add(
-        jnp.where(x >= bad, depth + 1, x.astype(jnp.uint16)) for x in jnp.split(counts, 4)
+        jnp.where(x >= bad, DEPTH + 1, x.astype(jnp.uint16)) for x in jnp.split(counts, 4)
     )
-    counts = _add(jnp.split(counts, depth // _FAN_IN // 4)).astype(jnp.int32)
-    return jnp.where(counts > depth, -1, counts).reshape(lanes, width)
+    counts = _add(jnp.split(counts, DEPTH // _FAN_IN // 4)).astype(jnp.int32)
+    return jnp.where(counts > DEPTH, -1, counts).reshape(lanes, width)
 
 
 def _add(parts: Iterable[jax.Array]) -> jax.Array:

@@ -1,4 +1,4 @@
-"""What the buckets tell about correlated coordinates.
+"""P-values from the buckets, which hold when coordinates are correlated.
 
 Buckets hold disjoint rows, so they are independent however the coordinates of a row are related.
 """
@@ -13,8 +13,6 @@ from .counts import BitCounts
 from .hypergeometric import Hypergeometric
 
 _CHUNK = 8192  # coordinates at a time, so that wide counts need little more memory
-_CORRELATION_SIGMAS = 6.0
-_CORRELATION_BUCKETS = 8
 
 
 def bucket_pvalues(
@@ -34,13 +32,13 @@ def bucket_pvalues(
     varying = np.flatnonzero((null.totals > 0) & (null.totals < null.rows))
     short_rows, long_rows = _fold(short.bucket_rows, pairs), _fold(long.bucket_rows, pairs)
     between, within = _InnerProducts(pairs), _InnerProducts(min(long.count, long.buckets))
-    for columns in _chunks(varying):
+    for columns in chunks(varying):
         totals = null.totals[columns]
         weights = 1 / np.sqrt(totals * (null.rows - totals))
         differences = _fold(short.bucket_ones[:, columns], pairs) / short_rows[:, None]
         differences -= _fold(long.bucket_ones[:, columns], pairs) / long_rows[:, None]
         between.add(differences, weights)
-        within.add(_residuals(long, columns), weights)
+        within.add(residuals(long, columns), weights)
 
     noise = np.mean(1 / short_rows + 1 / long_rows)  # Cov(d_j) in units of Cov(row)
     pvalues = []
@@ -55,39 +53,6 @@ def bucket_pvalues(
             pvalue = max(pvalue, _sign_flip_pvalue(scatter, paired.sum(), rng, draws))
         pvalues.append(pvalue)
     return pvalues[0], pvalues[1]
-
-
-def squared_correlation(counts: BitCounts) -> float:
-    """Estimate the sum of squared correlations over ordered pairs of coordinates.
-
-    Returns 0 unless it is six standard errors above what independent coordinates give. The mean
-    and variance are those under shuffling each coordinate's buckets separately.
-    """
-    size = min(counts.count, counts.buckets)
-    if size < _CORRELATION_BUCKETS:
-        return 0.0
-    gram, width, fourth = np.zeros((size, size)), 0, 0.0
-    for columns in _chunks(np.arange(counts.width)):
-        residuals = _residuals(counts, columns)
-        residuals -= residuals.mean(axis=0)
-        squares = residuals**2
-        norms = squares.sum(axis=0)
-        varying = norms > 1e-18
-        unit = residuals[:, varying] / np.sqrt(norms[varying])
-        gram += unit @ unit.T
-        width += unit.shape[1]
-        fourth += np.sum((squares**2).sum(axis=0)[varying] / norms[varying] ** 2)
-    if width < 2:
-        return 0.0
-    k, pairs, chance = fourth / width, width * (width - 1), 1 / (size - 1)
-    fourth_moment = (
-        k**2 / size
-        + (4 * k**2 + 3 * (1 - k) ** 2) / math.perm(size, 2)
-        + (1 - 2 * k) ** 2 * (6 / math.perm(size, 3) + 9 / math.perm(size, 4))
-    )
-    excess = float(np.sum(gram**2)) - width - pairs * chance
-    standard_error = math.sqrt(2 * pairs * (fourth_moment - chance**2))
-    return excess / (1 - chance) if excess > _CORRELATION_SIGMAS * standard_error else 0.0
 
 
 class _InnerProducts:
@@ -118,7 +83,7 @@ def _sign_flip_pvalue(
     return monte_carlo.upper_tail(observed, simulate, draws, len(gram))
 
 
-def _residuals(counts: BitCounts, columns: np.ndarray) -> np.ndarray:
+def residuals(counts: BitCounts, columns: np.ndarray) -> np.ndarray:
     """The deviations of the buckets in use, scaled to have about the covariance of one row."""
     rows, ones = counts.bucket_rows[: counts.count, None], counts.bucket_ones[: counts.count]
     ones = ones[:, columns]
@@ -136,5 +101,5 @@ def _off_diagonal(matrix: np.ndarray) -> np.ndarray:
     return matrix - np.diag(np.diag(matrix))
 
 
-def _chunks(columns: np.ndarray) -> Iterator[np.ndarray]:
+def chunks(columns: np.ndarray) -> Iterator[np.ndarray]:
     return (columns[start : start + _CHUNK] for start in range(0, len(columns), _CHUNK))

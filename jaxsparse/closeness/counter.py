@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from jaxsparse.kernels.bit_counts import folded_lane_counts, lane_counts
+from jaxsparse.kernels.bit_counts import DEPTH, folded_lane_counts, lane_counts
 from jaxsparse.stream import devices
 
 from .counts import BUCKETS, BitCounts
 
 MAX_CELLS = 2**28  # buckets times coordinates: 2 GiB
 _COMPILE_VALUES = 2**24  # a shorter stream is not worth compiling for
-_WINDOWS = ((2**22, 128), (2**20, 32))  # values, and rows per lane
+_WINDOW_VALUES = 2**23
 _MAX_WINDOW_VALUES = 2**28
 _WINDOWS_IN_FLIGHT = 4
 _SPARSE_ENTRIES = 2**20
@@ -53,14 +53,13 @@ class BitCounter:
         in_place = rows.flags.c_contiguous and rows.flags.aligned and rows.dtype.isnative
         stream_values = (self._rows + len(rows)) * rows.shape[1]
         if in_place and rows.itemsize <= 8 and stream_values >= _COMPILE_VALUES:
-            for values, depth in _WINDOWS:
-                lanes = BUCKETS * max(values // (depth * BUCKETS * rows.shape[1]), 1)
-                rows = self._add_windows(rows, depth, lanes)
+            rows = self._add_windows(rows)
         self._add_with_numpy(rows)
 
-    def _add_windows(self, rows: np.ndarray, depth: int, lanes: int) -> np.ndarray:
+    def _add_windows(self, rows: np.ndarray) -> np.ndarray:
         """Count as many whole windows as there are, and return the other rows."""
-        span = depth * lanes * devices.local_rows().num_devices
+        lanes = BUCKETS * max(_WINDOW_VALUES // (DEPTH * BUCKETS * rows.shape[1]), 1)
+        span = DEPTH * lanes * devices.local_rows().num_devices
         if span * rows.shape[1] > _MAX_WINDOW_VALUES:
             return rows
         whole = len(rows) - len(rows) % span
@@ -165,8 +164,7 @@ def _launch(window: np.ndarray, lanes: int) -> jax.Array:
     with jax.enable_x64(window.itemsize == 8):
         if devices.local_rows().num_devices == 1 and jax.default_backend() == "cpu":
             cover, offset = devices.aligned_cover(window)
-            shape = len(window) // lanes, lanes, window.shape[1]
-            return _covered_kernel(cover, np.int32(offset), shape)
+            return _covered_kernel(cover, np.int32(offset), (lanes, window.shape[1]))
         return _spread_kernel(jax.device_put(window, devices.local_rows()), lanes)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxsparse import saving
 from jaxsparse.sources import ReadOptions, expand_paths, open_source
+from jaxsparse.sources.objects import IterableSource
 from jaxsparse.stream import archive
 
 from .counter import BitCounter
@@ -77,6 +78,7 @@ def _parts(source: Any) -> list[Any]:
     items = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(item, BitCounts | str | os.PathLike) for item in items):
         return []
+    expand_paths(item for item in items if not isinstance(item, BitCounts))  # refuses repeats
     return [
         part
         for item in items
@@ -99,6 +101,11 @@ def _read(
                 "flatten each row, as in x.reshape(len(x), -1)"
             )
         if batch.ndim == 1:
+            if isinstance(opened, IterableSource):
+                raise ValueError(
+                    f"{name} yields vectors, as of shape {batch.shape}, which could be rows or "
+                    "columns: yield matrices, such as row[None, :] or column[:, None]"
+                )
             batch = batch.reshape(-1, 1)
         if counter is None:
             if width is not None:  # now, and not after a long count

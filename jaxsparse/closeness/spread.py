@@ -1,4 +1,4 @@
-"""Differences spread over many coordinates: two tests, and the bound on total variation.
+"""Differences spread over many coordinates: tests of their squares and of their total.
 
 The formulas take the coordinates to be independent; `buckets` makes up for correlation.
 """
@@ -14,7 +14,6 @@ from .hypergeometric import TABLE_VARIANCE, Hypergeometric
 _GAMMA_COORDINATES = 100
 _GAMMA_SKEWNESS = 0.5
 _SHARED_LAW_COPIES = 16
-_Z_95 = 1.645
 
 
 def active(null: Hypergeometric) -> np.ndarray:
@@ -27,6 +26,12 @@ def terms(null: Hypergeometric, ones: np.ndarray) -> np.ndarray:
     square, linear = _coefficients(null)
     centred = null.centred(ones)
     return square * (centred**2 - null.variance) + linear * centred
+
+
+def statistic(null: Hypergeometric, ones: np.ndarray) -> float:
+    """G, the sum of the active coordinates' terms."""
+    varying = active(null)
+    return float(terms(null[varying], ones[varying]).sum())
 
 
 def _coefficients(null: Hypergeometric) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +67,7 @@ def term_third_moments(null: Hypergeometric) -> np.ndarray:
 
 
 def sum_pvalue(
-    null: Hypergeometric, statistic: float, rng: np.random.Generator, draws: int
+    null: Hypergeometric, observed: float, rng: np.random.Generator, draws: int
 ) -> float:
     """The upper tail of G = Σg over the active coordinates, whose laws are `null`."""
     if not null.totals.size:
@@ -73,13 +78,13 @@ def sum_pvalue(
         skewness = max(term_third_moments(null).sum() / sd**3, 1e-4)
         if skewness <= _GAMMA_SKEWNESS:
             shape = 4 / skewness**2
-            shifted = shape + statistic / sd * math.sqrt(shape)
+            shifted = shape + observed / sd * math.sqrt(shape)
             return float(special.gammaincc(shape, max(shifted, 0)))
-    return _resampled_pvalue(null, statistic, rng, draws)
+    return _resampled_pvalue(null, observed, rng, draws)
 
 
 def _resampled_pvalue(
-    null: Hypergeometric, statistic: float, rng: np.random.Generator, draws: int
+    null: Hypergeometric, observed: float, rng: np.random.Generator, draws: int
 ) -> float:
     # Sparse data has many coordinates with the same total. One multinomial draw serves them all.
     laws, law_of, copies = null.distinct()
@@ -99,7 +104,7 @@ def _resampled_pvalue(
         return total
 
     cells = len(single.totals) + max((len(chance) for *_, chance in groups), default=0)
-    return monte_carlo.upper_tail(statistic, simulate, draws, cells)
+    return monte_carlo.upper_tail(observed, simulate, draws, cells)
 
 
 def total_pvalue(null: Hypergeometric, ones: np.ndarray) -> float:
@@ -111,25 +116,3 @@ def total_pvalue(null: Hypergeometric, ones: np.ndarray) -> float:
     upper = special.betainc(hits, trials - hits + 1, share) if hits else 1.0
     lower = special.betaincc(hits + 1, trials - hits, share) if hits < trials else 1.0
     return min(2 * float(min(upper, lower)), 1.0)
-
-
-def total_variation_bound(
-    null: Hypergeometric, statistic: float, variance: float, correlation: float
-) -> float:
-    """An approximate 95% upper bound on the distance between the two product laws.
-
-    Args:
-        null: The laws of all coordinates, active or not.
-        statistic: G.
-        variance: The null variance of G for independent coordinates.
-        correlation: The sum of squared correlations between coordinates, over ordered pairs.
-    """
-    smaller, larger = sorted((null.first, null.second))
-    # Correlation widens G's null law by the trace of the squared correlation matrix, and its
-    # response to a true difference by at most that matrix's largest eigenvalue.
-    variance *= 1 + correlation / max(int(np.count_nonzero(active(null))), 1)
-    slope = 2 * null.rows / smaller * (1 + math.sqrt(correlation))
-    seen, margin = max(statistic, 0), _Z_95**2 * slope / 2
-    signal = seen + margin + _Z_95 * math.sqrt(variance + slope * (seen + margin / 2))
-    light_coordinates = math.sqrt(2 * len(null.totals) / larger)
-    return min(1.0, math.sqrt(signal / smaller) * (1 + light_coordinates))

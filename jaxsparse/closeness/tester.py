@@ -7,7 +7,8 @@ import numpy as np
 from jaxsparse import checks
 from jaxsparse.sources import ReadOptions
 
-from . import buckets, fisher, monte_carlo, spread
+from . import buckets, dependence, fisher, monte_carlo, spread
+from .bound import total_variation_bound
 from .counting import count_pair
 from .counts import shared_names
 from .hypergeometric import Hypergeometric
@@ -15,6 +16,7 @@ from .result import ClosenessResult, ClosenessVerdict
 
 DEFAULT_TOLERANCE = 0.1
 MIN_ALPHA = 1e-5  # the resampling takes 100/alpha draws
+_TOKEN_DRAWS = 199
 _LEVEL_SHARES = {"sum": 0.7, "max": 0.2, "total": 0.1}
 
 
@@ -63,24 +65,25 @@ def closeness_test(
 
     ones, other_ones = a.ones.astype(float), b.ones.astype(float)
     null = Hypergeometric(a.count, b.count, ones + other_ones)
-    active, draws = spread.active(null), monte_carlo.draws_for(alpha)
-    statistic = float(spread.terms(null[active], ones[active]).sum())
     each = fisher.fisher_pvalues(null, ones)
-    components = {
-        "sum": spread.sum_pvalue(null[active], statistic, rng, draws),
-        "max": fisher.extreme_pvalue(null, float(each.min())),
-        "total": spread.total_pvalue(null, ones),
-    }
-    correlation = 0.0
-    if not independent:
-        # Keeping the larger p-value means that a product law is calibrated by either argument.
-        for_sum, for_total = buckets.bucket_pvalues(a, b, null, rng, draws)
-        components["sum"] = max(components["sum"], for_sum)
-        components["total"] = max(components["total"], for_total)
-        correlation = max(buckets.squared_correlation(a), buckets.squared_correlation(b))
+    findings = [] if independent else [dependence.examine(a), dependence.examine(b)]
+    correlation = max((finding.correlation for finding in findings), default=0.0)
+    sorted_rows = any(finding.sorted_rows for finding in findings)
+    components = {"sum": 1.0, "max": fisher.extreme_pvalue(null, float(each.min())), "total": 1.0}
+    if not sorted_rows:
+        draws = monte_carlo.draws_for(alpha)
+        if components["max"] / _LEVEL_SHARES["max"] < 1 / (draws + 1):
+            draws = _TOKEN_DRAWS  # no resampled p-value could be smaller
+        statistic = spread.statistic(null, ones)
+        components["sum"] = spread.sum_pvalue(null[spread.active(null)], statistic, rng, draws)
+        components["total"] = spread.total_pvalue(null, ones)
+        if not independent:
+            # Keeping the larger p-value means that a product law is calibrated by either argument.
+            for_sum, for_total = buckets.bucket_pvalues(a, b, null, rng, draws)
+            components["sum"] = max(components["sum"], for_sum)
+            components["total"] = max(components["total"], for_total)
     pvalue = min(1.0, *(components[name] / share for name, share in _LEVEL_SHARES.items()))
-    variance = float(spread.term_variances(null[active]).sum())
-    bound = spread.total_variation_bound(null, statistic, variance, correlation)
+    bound = total_variation_bound(null, ones, correlation, rng)
 
     # A constant coordinate could not have been a discovery, so it does not dilute the others.
     ranked = np.flatnonzero(null.variance > 0)
@@ -90,6 +93,11 @@ def closeness_test(
     verdict, explanation = _decide(
         pvalue <= alpha, bound, limit, correlated=correlation > 0, forgive=tolerance is not None
     )
+    if sorted_rows:
+        explanation += (
+            " The rows look sorted, so coordinates were only compared one at a time: "
+            "shuffle the rows for a stronger test."
+        )
     return ClosenessResult(
         verdict=verdict,
         pvalue=pvalue,

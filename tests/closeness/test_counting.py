@@ -31,7 +31,7 @@ def assert_counts(counts, rows, buckets=32):
 @pytest.fixture
 def small_windows(monkeypatch):
     monkeypatch.setattr(counter, "_COMPILE_VALUES", 0)
-    monkeypatch.setattr(counter, "_WINDOWS", [(1, 128), (1, 32)])
+    monkeypatch.setattr(counter, "_WINDOW_VALUES", 1)
 
 
 def test_the_two_kernels_agree_and_mark_bad_values():
@@ -42,7 +42,7 @@ def test_the_two_kernels_agree_and_mark_bad_values():
     shifted = jnp.asarray(np.r_[7, 7, 7, rows.ravel()], jnp.float32)
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         plain = jax.jit(lane_counts, static_argnums=1)(rows, 32)
-        folded = jax.jit(folded_lane_counts, static_argnums=2)(shifted, 3, (128, 32, WIDTH))
+        folded = jax.jit(folded_lane_counts, static_argnums=2)(shifted, 3, (32, WIDTH))
     np.testing.assert_array_equal(plain, expected)
     np.testing.assert_array_equal(folded, expected)
 
@@ -152,6 +152,7 @@ def test_sparse_duplicates_add_up_and_stored_zeros_do_not_count():
         (np.ma.masked_equal([[0, 1], [1, 9]], 9), "a missing value in row 1, column 1"),
         ([np.zeros((2, 3)), np.zeros((2, 4))], r"\(4,\).*\(3,\)"),
         (np.zeros((2, 3, 4)), r"\(rows, columns\), got \(2, 3, 4\)"),
+        (list(np.eye(3)), "could be rows or columns"),
         (np.zeros((4, 0)), "columns.*got 0"),
         (sparse.csr_array((2, 10**9)), "columns.*got 1,000,000,000"),
     ],
@@ -176,7 +177,7 @@ SEVERAL_DEVICES = """
 import jax, numpy as np, pytest, jaxsparse as js
 from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 from jaxsparse.closeness import counter
-counter._COMPILE_VALUES, counter._WINDOWS = 0, [(1, 128)]
+counter._COMPILE_VALUES, counter._WINDOW_VALUES = 0, 1
 rows = np.random.default_rng(0).random((20_012, 6)) < 0.3
 twice = np.concatenate([rows[:5], rows])
 expected = np.stack([twice[j::32].sum(axis=0) for j in range(32)])
