@@ -11,10 +11,11 @@ from . import columns
 from .base import Batch, drop_rows
 from .file import File, FileSource, reading
 from .options import ReadOptions
-from .prefetch import batch_rows
+from .prefetch import batch_rows, map_ahead
 
 # Arrow decodes a batch of this many rows within the cache, and larger ones more slowly.
 _PARQUET_ROWS = 2**20
+_GROUPS_AT_ONCE = 4
 
 
 def select(schema: Any, options: ReadOptions, rows: bool, name: str) -> columns.Selection:
@@ -69,22 +70,39 @@ class ParquetSource(FileSource):
             if len(schema.get_all_field_indices(key)) > 1:
                 raise ValueError(f"{self.name} has several columns named {key!r}: rename them")
 
-    def _open(self) -> Any:
+    def _open(self, metadata: Any = None) -> Any:
         import pyarrow.parquet
 
         # Without these two settings Arrow holds whole row groups in memory.
         return pyarrow.parquet.ParquetFile(
-            self.file.path, pre_buffer=False, buffer_size=2**16, page_checksum_verification=True
+            self.file.path,
+            metadata=metadata,
+            pre_buffer=False,
+            buffer_size=2**16,
+            page_checksum_verification=True,
         )
 
     def read(self, start: int) -> Iterator[Batch]:
+        import pyarrow
+
         with self._open() as parquet:
-            groups, first = parquet.num_row_groups, 0
-            while first < groups and start >= (size := parquet.metadata.row_group(first).num_rows):
-                start, first = start - size, first + 1
+            metadata, first = parquet.metadata, 0
+            sizes = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
+            while first < len(sizes) and start >= sizes[first]:
+                start, first = start - sizes[first], first + 1
+            groups = range(first, len(sizes))
             step = min(_PARQUET_ROWS, batch_rows((len(self.keys),)))
-            records = parquet.iter_batches(step, range(first, groups), self.keys)
-            yield from drop_rows(map(self._assemble, records), start)
+
+            def read_group(group: int) -> np.ndarray:
+                with self._open(metadata) as own:  # a reader serves one thread
+                    return self._assemble(own.read_row_group(group, self.keys, use_threads=False))
+
+            # Arrow streams one column on one core, so decode groups of a batch's size side by side.
+            if len(groups) > 1 and step // 16 <= max(sizes) <= step:
+                batches = map_ahead(read_group, groups, min(pyarrow.cpu_count(), _GROUPS_AT_ONCE))
+            else:
+                batches = map(self._assemble, parquet.iter_batches(step, groups, self.keys))
+            yield from drop_rows(batches, start)
 
     def _assemble(self, record: Any) -> np.ndarray:
         return self.selection.assemble([to_numpy(record.column(key)) for key in self.keys])

@@ -149,12 +149,13 @@ def test_unknown_bytes_are_never_misread(read, tmp_path, data, options, message)
         read(tmp_path / "y.bin", **options)
 
 
-def test_parquet(read, tmp_path):
+@pytest.mark.parametrize("group", [25, 100])  # within a batch, and longer than one
+def test_parquet(read, tmp_path, group):
     path = tmp_path / "t.parquet"
     table = pa.table(
         {"id": VALUES.astype(str), "Y": VALUES, "z": pa.array(VALUES, mask=VALUES > 90)}
     )
-    pq.write_table(table, path, row_group_size=100)
+    pq.write_table(table, path, row_group_size=group)
     for start in (0, 99, 100, 333, 600):
         assert_array_equal(read(path, column="y", start=start), VALUES[start:])
     gaps = np.where(VALUES > 90, np.nan, VALUES)
