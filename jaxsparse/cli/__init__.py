@@ -8,6 +8,7 @@ import atexit
 import gc
 import importlib
 import os
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -65,6 +66,8 @@ def main() -> None:
     # run and free nothing. Young objects are still collected.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
+    # Unwind on SIGTERM as on Ctrl-C, so that drafts are deleted and other hosts are told.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     _keep_compiled_kernels()
     warnings.formatwarning = lambda message, *_, **__: f"jaxsparse: warning: {message}\n"
     app(sys.argv[1:] or ["--help"], prog_name="jaxsparse")

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import signal
 import sys
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -47,16 +48,17 @@ class Pass:
         from jaxsparse.stream.hosts import failing_together
 
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
-        jax.distributed.initialize(
-            self.coordinator,
-            self.hosts,
-            self.host,
-            cluster_detection_method="deactivate",
-            # JAX listens on every interface, which a job on one machine must not.
-            coordinator_bind_address=self.coordinator
-            if self.coordinator.startswith(_LOOPBACK)
-            else None,
-        )
+        # JAX listens on every interface, which a job on one machine must not.
+        only = self.coordinator if self.coordinator.startswith(_LOOPBACK) else None
+        with _stoppable():
+            jax.distributed.initialize(
+                self.coordinator,
+                self.hosts,
+                self.host,
+                cluster_detection_method="deactivate",
+                coordinator_bind_address=only,
+                heartbeat_timeout_seconds=30,
+            )
         with failing_together():
             yield
 
@@ -77,6 +79,17 @@ class Pass:
         """Give the keywords for `accumulate`, and show a progress bar meanwhile."""
         with progress_bar() if sys.stderr.isatty() else contextlib.nullcontext() as progress:
             yield {**self.settings, "progress": progress, "all_hosts": self.coordinator is not None}
+
+
+@contextlib.contextmanager
+def _stoppable() -> Iterator[None]:
+    """Let Ctrl-C and SIGTERM end a wait in native code, where Python's handlers do not run."""
+    handlers = {n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def passing(

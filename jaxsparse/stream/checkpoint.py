@@ -1,7 +1,6 @@
 """Saving a long pass now and then, so that it can be resumed."""
 
 import math
-import numbers
 import time
 from pathlib import Path
 
@@ -23,7 +22,7 @@ class Checkpoint:
     def __init__(
         self, path: PathLike, seconds: float, stream: Source, order: int, bounds: Bounds | None
     ) -> None:
-        if not (isinstance(seconds, numbers.Real) and seconds >= 0):
+        if not (isinstance(seconds, int | float) and seconds >= 0):
             raise ValueError(f"checkpoint_seconds must be a number of at least 0, got {seconds!r}")
         fingerprint = stream.fingerprint()
         if fingerprint is None:

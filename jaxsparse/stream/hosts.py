@@ -39,7 +39,8 @@ class Meeting(contextlib.AbstractContextManager["Meeting"]):
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error is not None and not self._posted and not isinstance(error, HostError):
-            self._post(f"host {self.host} failed: {error or type(error).__name__}")
+            cause = error if isinstance(error, Exception) else "it was interrupted"
+            self._post(f"host {self.host} failed: {cause}")
 
     def check(self) -> None:
         """Raise if another host has failed. Cheap enough to call for every batch."""

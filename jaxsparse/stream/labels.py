@@ -32,6 +32,8 @@ class Labels:
     @functools.cached_property
     def stream(self) -> sources.Source:
         """The labels, where `is_summed` is false."""
+        if isinstance(self._source, list | tuple) and not self._source:
+            return sources.open_source([])  # a host's share of no files has no columns to choose
         return sources.open_source(self._source, self._options)
 
     @property

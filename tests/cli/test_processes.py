@@ -73,21 +73,34 @@ def test_a_run_that_is_killed_and_interrupted_ends_like_an_unbroken_one(command,
     assert not list(tmp_path.glob(".*.draft"))
 
 
-def test_a_terminal_shows_the_bar_and_compiled_kernels_are_kept(command, tmp_path):
-    np.save(tmp_path / "y.npy", np.arange(200_000, dtype=np.float32))
+def test_eight_devices_under_a_terminal_give_the_verdict_of_one(command, shell, tmp_path):
+    np.save("y.npy", js.simulate.labels([1, 0.2], 600_000, noise=js.laws.normal(0.5)))
     screen, terminal = os.openpty()
-    settings = {"TERM": "xterm", "XDG_CACHE_HOME": str(tmp_path)}
-    line = ["accumulate", "y.npy", "-o", "y.sums", "--json"]
+    settings = {"TERM": "xterm", "XDG_CACHE_HOME": str(tmp_path), "JAX_NUM_CPU_DEVICES": "8"}
+    line = ["test", "y.npy", *ASK]
     with command(tmp_path, *line, stderr=terminal, environment=settings) as process:
         os.close(terminal)
         shown = b""
         with contextlib.suppress(OSError):  # how Linux ends a terminal
             while piece := os.read(screen, 4096):
                 shown += piece
-        assert json.loads(process.communicate(timeout=120)[0])["count"] == 200_000
+        eight = json.loads(process.communicate(timeout=120)[0])
     os.close(screen)
-    assert b"200,000 labels" in shown
-    assert list((tmp_path / "jaxsparse").iterdir())
+    one = shell.json(" ".join(map(str, line)))
+    assert (eight["count"], eight["verdict"]) == (600_000, one["verdict"])
+    assert eight["interval"] == pytest.approx(one["interval"], abs=1e-3)
+    assert b"600,000 labels" in shown
+    assert list((tmp_path / "jaxsparse").iterdir()), "no compiled kernel was kept"
+
+
+def test_sigterm_leaves_no_partial_file(command, tmp_path):
+    with command(tmp_path, "simulate", "--weights", 1, "-n", "1e9", "-o", "y.bin") as process:
+        while not list(tmp_path.iterdir()):
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.002)
+        process.terminate()
+        assert process.wait(timeout=120) == 143
+    assert not list(tmp_path.iterdir())
 
 
 def on_two_hosts(command, folder, first, second):

@@ -9,6 +9,7 @@ from jaxsparse import laws
 
 ASK = "-k 1 --x rademacher --noise normal:0.5"
 NOISE = laws.normal(0.5)
+CAPTURE = Path(__file__).resolve().parents[3] / "shared/data/10gbase_r/derived_1.npz"
 
 
 def test_json_has_the_fields_of_the_python_result(shell, sparse_file):
@@ -77,6 +78,22 @@ def test_a_recording_of_the_noise_may_be_labels_or_sums(shell, sparse_file):
     printed = shell.json(f"{ask} noise.bin --dtype float32")
     assert printed["verdict"] == "sparse"
     assert shell.json(f"{ask} noise.sums")["interval"] == pytest.approx(printed["interval"])
+
+
+@pytest.mark.skipif(not CAPTURE.exists(), reason="the 10GBASE-R capture is not here")
+def test_a_real_link_is_sparse_in_the_middle_of_its_eye_and_far_near_the_edge(shell):
+    with np.load(CAPTURE) as capture:
+        phases, sds = capture["phase_ui"].tolist(), capture["resid_sd"]
+        for phase in (0.5, 0.875):
+            np.save(f"{phase}.npy", capture["y"][:, phases.index(phase)])
+    middle, edge = (
+        shell.json(
+            f"test {phase}.npy -k 1 --x rademacher --noise normal:{sds[phases.index(phase)]}"
+        )
+        for phase in (0.5, 0.875)
+    )
+    assert (middle["verdict"], edge["verdict"]) == ("sparse", "far")
+    assert middle["interval"][0] < 0.088 < middle["interval"][1]
 
 
 def test_plan_matches_python(shell):

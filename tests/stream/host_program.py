@@ -23,7 +23,7 @@ cases = {
     "twice": (labels[:1000], {}),
     "orders": (labels[host:1000], {"order": 4 + host}),
     "nothing": ([], {}),
-    "empty": (named := Labels([[], "table.csv"][host], column=["a", "b"] if host else None), {}),
+    "empty": (named := Labels([[], "table.csv"][host], column=["a", "b"]), {}),
 }
 report = {}
 for name, (source, options) in cases.items():
