@@ -18,6 +18,10 @@ MAX_COLUMNS = 4
 _GRID = np.linspace(-0.5, 0.5, 21)
 _SHIFTS = np.linspace(-1, 1, 401, dtype=np.float32)  # all that a grid point can project to
 _POINTS = np.linspace(-5, 5, 501, dtype=np.float32)
+_SINGULAR = (
+    "the cover learner needs a covariance of full rank, got {} columns: "
+    "drop them, or use the method 'filter'"
+)
 
 
 @jax.jit
@@ -36,8 +40,11 @@ def cover_learner(table: Table, contamination: float, covariance: Any) -> Estima
         )
     if covariance is None:
         covariance = _filtered_covariance(table, contamination)
+    if not np.all(np.diag(covariance) if np.ndim(covariance) == 2 else covariance):
+        raise ValueError(_SINGULAR.format("constant"))
     frame = supplied_frame(table.sample, covariance)
-    _require_full_rank(covariance, frame.whiten)
+    if frame.whiten is not None and np.abs(frame.whiten).max() > 1e4:
+        raise ValueError(_SINGULAR.format("duplicated or dependent"))
     directions = random_directions(width, 32 * 2 ** (width - 1))
     histograms = WeightedRows(table, frame).histograms(view(np.zeros(width), directions))
     points = np.broadcast_to(_POINTS, (len(histograms.mass), len(_POINTS)))
@@ -69,12 +76,3 @@ def _filtered_covariance(table: Table, contamination: float) -> np.ndarray:
         offsets = block[weights > 0] - found.mean
         scatter += (offsets.T * weights[weights > 0]) @ offsets
     return scatter / found.weights.sum(dtype=np.float64)
-
-
-def _require_full_rank(covariance: Any, whiten: np.ndarray | None) -> None:
-    variances = np.diag(covariance) if np.ndim(covariance) == 2 else covariance
-    if np.min(variances) == 0 or (whiten is not None and np.abs(whiten).max() > 1e4):
-        raise ValueError(
-            "the cover learner needs a covariance of full rank, got constant or duplicated "
-            "columns: drop them, or use the method 'filter'"
-        )

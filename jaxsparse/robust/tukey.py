@@ -103,7 +103,7 @@ class _Space(NamedTuple):
     flat: np.ndarray
 
     def enter(self, rows: np.ndarray) -> np.ndarray:
-        return _narrow((rows - self.centre) @ self.whiten)
+        return _narrow(_rays(rows, self.centre) @ self.whiten)
 
 
 def _whiten(sample: np.ndarray) -> _Space:
@@ -111,7 +111,7 @@ def _whiten(sample: np.ndarray) -> _Space:
     centre = np.median(sample, axis=0)
     scale = np.quantile(np.abs(sample - centre), 0.8, axis=0)
     inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-    scaled = np.clip((sample - centre) * inverse, -_FARTHEST, _FARTHEST)
+    scaled = np.clip(_rays(sample, centre) * inverse, -_FARTHEST, _FARTHEST)
     steps = scaled - np.roll(scaled, 1, axis=0)
     steps /= np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-300)
     axes = np.linalg.eigh(steps.T @ steps)[1][:, ::-1]
@@ -130,7 +130,7 @@ def _whiten(sample: np.ndarray) -> _Space:
 
 def _search_depth(space: _Space, white: jax.Array, rows: np.ndarray, point: np.ndarray) -> int:
     """Every count is made in float64, so the bound does not rest on the search's rounding."""
-    offsets = rows - point
+    offsets = _rays(rows, point)
     aside = offsets @ space.flat
     halves = [offsets >= 0, offsets <= 0, aside >= -_FLAT, aside <= _FLAT]
     if white.shape[1]:
@@ -150,6 +150,12 @@ def _search_median(table: Table, rows: np.ndarray) -> np.ndarray:
     middle = geometric_median(Table(white, None, None)).mean
     point = _deep_point(_narrow(white - middle), _narrow(_starts(white.shape[1], 16)))
     return space.centre + (middle + np.asarray(point)) @ space.unwhiten
+
+
+def _rays(rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Offsets, shortened where products would overflow. Depth depends on their direction alone."""
+    offsets = rows - origin
+    return offsets / np.maximum(np.abs(offsets).max(axis=-1, keepdims=True) / 1e280, 1)
 
 
 def _starts(width: int, random: int) -> np.ndarray:

@@ -29,6 +29,7 @@ def test_a_law_that_no_gaussian_fits_is_reported():
         (np.ones((20, 5)), "at most 4 columns, got 5"),
         (ROWS[:, [0, 0, 1]], "duplicated"),
         (ROWS * [1, 1, 0], "constant"),
+        (ROWS * 0, "constant"),
     ],
 )
 def test_refusals(rows, message):

@@ -70,6 +70,13 @@ def test_acceptance_error_in_any_units(width, goal):
     assert np.linalg.norm(errors, axis=1).mean() <= 1.15 * goal + 0.02
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_largest_floats_are_just_far_rows():
+    rows = contaminated_sample(10_000, 16, 0).rows
+    rows[:50], rows[50:90] = 1.7e308, -1.7e308
+    assert np.linalg.norm(robust_mean(rows, method="tukey").mean) < 0.1
+
+
 def test_equal_rows():
     result = robust_mean(np.full((5, 3), 1.1), method="tukey")
     assert (result.mean.tolist(), result.depth) == ([1.1] * 3, 5)
