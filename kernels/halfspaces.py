@@ -9,6 +9,7 @@ import jax.numpy as jnp
 KEPT = 8  # the directions that are refined
 _ROUNDS = 10
 _STEPS = 10
+_Triple = tuple[jax.Array, jax.Array, jax.Array]
 
 
 def _beyond(rows: jax.Array, point: jax.Array, directions: jax.Array) -> jax.Array:
@@ -27,7 +28,7 @@ def _unit(columns: jax.Array) -> jax.Array:
 def _descend(rows: jax.Array, point: jax.Array, directions: jax.Array, steps: int) -> jax.Array:
     """Turn each direction down the gradient of its smoothed count; return the best that it met."""
 
-    def step(state: tuple[jax.Array, ...], size: jax.Array) -> tuple[tuple[jax.Array, ...], None]:
+    def step(state: _Triple, size: jax.Array) -> tuple[_Triple, None]:
         current, best, least = state
         beyond = _beyond(rows, point, current)
         share = _share(beyond)
@@ -38,7 +39,6 @@ def _descend(rows: jax.Array, point: jax.Array, directions: jax.Array, steps: in
         gradient -= current * jnp.sum(gradient * current, axis=0, keepdims=True)
         return (_unit(current - size * _unit(gradient)), best, jnp.minimum(share, least)), None
 
-    start: tuple[jax.Array, ...]
     start = directions, directions, jnp.full(directions.shape[1], jnp.inf, rows.dtype)
     return jax.lax.scan(step, start, jnp.geomspace(0.6, 0.03, steps, dtype=rows.dtype))[0][1]
 
@@ -59,7 +59,7 @@ def deep_point(rows: jax.Array, directions: jax.Array) -> jax.Array:
     # Until its round comes, each later slot repeats a given direction.
     pool = directions[:, jnp.arange(given + _ROUNDS * KEPT) % given]
 
-    def one_round(index: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def one_round(index: jax.Array, state: _Triple) -> _Triple:
         point, pool, projected = state
         starts = _emptiest(projected - point[None] @ pool, pool)
         found = _descend(rows, point, starts, _STEPS)
