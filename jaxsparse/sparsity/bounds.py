@@ -18,7 +18,9 @@ from jaxsparse.sparsity.search import Found, Goal, climb, descend
 LOWER, UPPER = 0, 1
 SIDES = np.array([-1.0, 1.0])
 STEPS = 30
-KNOBS = dict(extra=0.2, union=0)
+_LEVEL_STARTS = 4
+# In standard errors. The excess is not quite chi-square where weights are equal or vanish.
+_MARGIN = 0.2
 
 
 class Interval(NamedTuple):
@@ -32,7 +34,7 @@ class Interval(NamedTuple):
 
 def critical_value(error: float) -> float:
     """Return how many standard errors a two-sided interval that may miss this often must reach."""
-    return KNOBS["extra"] - float(ndtri(error / 2))
+    return _MARGIN - float(ndtri(error / 2))
 
 
 def tail_share(model: Model, k: int) -> Goal:
@@ -52,7 +54,14 @@ def distance_interval(fit: Fit, k: int, error: float) -> Interval:
     move = min(0.2, 0.7 * fit.sample.count**-0.25)
     sparser = starts.sparser_rivals(fit.model, fit.best, k)
     denser = starts.denser_rivals(fit.model, fit.best, k, move)
-    found = interval(fit, tail_share(fit.model, k), error, sparser, denser)
+    goal, levels = tail_share(fit.model, k), starts.two_levels(fit.model, fit.best)
+    if len(levels.signs):
+        misfits = fit.problem().misfit(levels)
+        levels = levels.pick(np.argsort(misfits)[:_LEVEL_STARTS])
+        denser_side = goal(levels)[0] > goal(fit.best)[0]
+        sparser += levels.pick(np.flatnonzero(~denser_side))
+        denser += levels.pick(np.flatnonzero(denser_side))
+    found = interval(fit, goal, error, sparser, denser)
     return found._replace(ends=np.where(found.ends < 1e-10, 0, np.minimum(found.ends, 1)))
 
 
@@ -85,15 +94,15 @@ def interval(fit: Fit, goal: Goal, error: float, lower: Candidates, upper: Candi
         if np.ptp(ends) <= 1.03 * before:
             break
 
-    if KNOBS.get("rounds") == 0:
-        if fit.model.x.symmetric:
-            ends, batch = widen(around(), whites, limits, ends)
-        return Interval(ends, batch, None, None)
-    whites = np.array([fit.whitener_at(batch.pick(side)) for side in (LOWER, UPPER)])
-    problem = fit.problem(whites)
-    refit = descend(problem, fit.best + fit.best, 8, 0.05)
-    limits = np.minimum(refit.misfit, problem.misfit(batch)) + excess
-    ends, batch = widen(around(), whites, limits, ends)
+    for _ in range(3):
+        before = ends
+        whites = np.array([fit.whitener_at(batch.pick(side)) for side in (LOWER, UPPER)])
+        problem = fit.problem(whites)
+        refit = descend(problem, fit.best + fit.best, 8, 0.05)
+        limits = np.minimum(refit.misfit, problem.misfit(batch)) + excess
+        ends, batch = widen(around(), whites, limits, ends)
+        if np.ptp(ends) <= 1.1 * np.ptp(before):
+            break
     return Interval(ends, batch, whites, limits)
 
 

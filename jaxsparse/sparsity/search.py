@@ -19,7 +19,6 @@ from jaxsparse.sparsity.sample import Sample
 Goal = Callable[[Candidates], tuple[np.ndarray, np.ndarray]]  # values and their slopes
 
 _LONGEST_AIM = 0.15
-STATS = {"it": 0, "rows": 0}
 
 
 class Found(NamedTuple):
@@ -87,7 +86,6 @@ def descend(problem: Problem, starts: Candidates, steps: int, tolerance: float) 
     """Lower each candidate's misfit until a step gains less than `tolerance`."""
     walk = _Walk(problem, starts)
     for _ in range(steps):
-        STATS["it"] += 1
         point, residual, jacobian, system, anchor = walk.here()
         first = _solve(system, _apply(jacobian, point) - residual, anchor)
         second = _solve(system, _apply(jacobian, first) - walk.residual_at(first), anchor)
@@ -96,9 +94,8 @@ def descend(problem: Problem, starts: Candidates, steps: int, tolerance: float) 
         gain = before - misfit
         # Only the best few matter, so one that trails far behind need not be polished.
         slack = tolerance + 0.05 * (before - walk.misfits.min()) + 0.01 * before
-        if not walk.decide(
-            gain > 0, gain > cost / 2, (abs(gain) < slack) & walk.unhindered(cost, slack)
-        ):
+        settled = (abs(gain) < slack) & walk.unhindered(cost, slack)
+        if not walk.decide(gain > 0, gain > cost / 2, settled):
             break
     return Found(Candidates(walk.points, starts.signs), walk.misfits, np.zeros(len(walk.misfits)))
 
@@ -121,10 +118,10 @@ def climb(
     aims = np.full(len(values), min(3 / stiffness, 0.03))  # how much further each asks to go
     prices = np.zeros(len(values))  # of a unit of the goal, in misfit
     for _ in range(steps):
-        STATS["it"] += 1
         live = walk.live
         point, residual, jacobian, system, anchor = walk.here()
         direction, limit, aim = directions[live], limits[live], aims[live]
+        # The aim is one more row, which asks the goal to advance by that much.
         row = stiffness * direction[:, None] * slopes[live]
         system, height = np.concatenate([system, row[:, None]], axis=1), np.vecdot(row, point)
 
@@ -135,10 +132,8 @@ def climb(
         aim = np.clip(aim, -_LONGEST_AIM, _LONGEST_AIM)
         target = height + stiffness * aim
         second = _solve(system, level, anchor, target[:, None])
-        for _ in range(STATS.get("more", 1)):
-            second = _solve(
-                system, _apply(jacobian, second) - walk.residual_at(second), anchor, target[:, None]
-            )
+        bent = _apply(jacobian, second) - walk.residual_at(second)
+        second = _solve(system, bent, anchor, target[:, None])
         unmet = np.maximum(target - np.vecdot(row, second), 0)
         price = 2 * stiffness * unmet
 
@@ -156,20 +151,15 @@ def climb(
         settled = (at_edge | stranded) & walk.unhindered(
             cost, tolerance + 0.03 * np.maximum(excess, 0)
         )
-        going = walk.decide(better, (excess < 0.1) | (before > 1), settled)
-        if STATS.get("trace"):
-            print(
-                " ".join(
-                    f"{i}:{values[i] ** 0.5:.4f}/{walk.misfits[i] - limits[i]:.1f}/m{np.log10(walk.damping[i]):.0f}/a{np.log10(prices[i] + 1e-9):.0f}"
-                    + "+-"[int(i not in kept)]
-                    for i in live
-                )
-            )
-        if not going:
+        if not walk.decide(better, (excess < 0.1) | (before > 1), settled):
             break
+    # Spend what is left of the limit, and a little more, so that stopping short narrows nothing.
     excess = walk.misfits - limits
     rest = np.divide(
-        -excess, prices, out=np.zeros_like(excess), where=(abs(excess) < 1) & (prices > 10)
+        2 * tolerance - excess,
+        prices,
+        out=np.zeros_like(excess),
+        where=(abs(excess) < 1) & (prices > 10),
     )
     ends = np.where(excess < 1, values + directions * rest, np.nan)
     return Found(Candidates(walk.points, starts.signs), walk.misfits, ends)

@@ -125,6 +125,24 @@ def sparser_rivals(model: Model, best: Candidates, k: int) -> Candidates:
     return _like(model, best, rivals)
 
 
+def two_levels(model: Model, best: Candidates) -> Candidates:
+    """Return every vector of a equal weights and b smaller equal ones that has the fit's p2 and p4.
+
+    The ends of an interval tend to have few distinct weights, and each way of counting them off is
+    a local optimum of its own.
+    """
+    p2, _, p4 = model.power_sums(best, 4)[0][0]
+    upper, lower = np.triu_indices(model.slots, 1)
+    a, n = model.edges[upper], model.edges[lower]
+    spread = np.sqrt(np.maximum(p4 / n - (p2 / n) ** 2, 0))
+    high, low = p2 / n + spread * np.sqrt((n - a) / a), p2 / n - spread * np.sqrt(a / (n - a))
+    slots = np.arange(model.slots)
+    energies = np.where(
+        slots <= upper[:, None], high[:, None], low[:, None] * (slots <= lower[:, None])
+    )
+    return _like(model, best, energies[(low > 0) & (spread > 0)])
+
+
 def _like(model: Model, best: Candidates, energies: np.ndarray) -> Candidates:
     """Build candidates that have the total energy, the signs and the noise of `best`."""
     parameters = best.parameters[0]
