@@ -24,7 +24,10 @@ def command(tmp_path_factory):
         settings = cache | (environment or {})
         return started("-m", "jaxsparse", *arguments, cwd=folder, environment=settings, **options)
 
-    return start
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield start
+    signal.signal(signal.SIGINT, inherited)
 
 
 def test_help_loads_neither_jax_nor_numpy(tmp_path):
