@@ -123,7 +123,8 @@ def main() -> None:
         )
         misfits = [np.mean([cells[t.name, n]["misfit"] for t in TRUTHS]) / runs for n in COUNTS]
         print(
-            f"{name:<24}{total['wrong'] / total['runs']:<8.1%}{cells[worst]['wrong'] / runs:<12.0%}",
+            f"{name:<24}{total['wrong'] / total['runs']:<7.1%}",
+            f"{cells[worst]['wrong'] / runs:<11.0%}",
             *(f"{share:<5.0%}" for share in misfits),
             worst if total["wrong"] else "",
             flush=True,

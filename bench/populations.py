@@ -17,18 +17,19 @@ from jaxsparse.stream.windows import group_length
 LONGEST_SIMULATED = 20_000
 LONGEST_SIMULATED_CHANNEL = 300_000
 ORDER = 16
+_SIGNS, _NOISE = laws.rademacher(), laws.normal(0.5)
 _POWERS = np.arange(1, ORDER + 1)
 
 
 @dataclass(frozen=True)
 class Truth:
-    """y = w·x + noise. With `channel`, w filters one stream of symbols; `rounded` gives integers."""
+    """y = w·x + noise. With `channel`, w filters one symbol stream; `rounded` gives int8."""
 
     name: str
     weights: tuple[float, ...]
     k: int
-    x: laws.Law = laws.rademacher()
-    noise: laws.Law = laws.normal(0.5)
+    x: laws.Law = _SIGNS
+    noise: laws.Law = _NOISE
     dust: float = 0.0
     channel: bool = False
     rounded: bool = False
@@ -111,8 +112,8 @@ def _table(truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     )
     size, step = 2**17, 2.0 ** np.ceil(np.log2(sd)) / 2**11
     t = 2 * np.pi * np.fft.rfftfreq(size, step)
-    # The last term smooths over about one step, so that a density with corners does not ring.
-    wave = characteristic(truth, t) * np.exp(-((step * t) ** 2))
+    # The last term smooths over a few steps, so that a density with corners does not ring.
+    wave = characteristic(truth, t) * np.exp(-((2 * step * t) ** 2))
     density = np.fft.fftshift(np.fft.irfft(np.conj(wave), size))
     density = np.where(density > 1e-14 * density.max(), density, 0)
     values = (np.arange(size) - size // 2) * step

@@ -70,7 +70,7 @@ def interval(fit: Fit, goal: Goal, error: float, lower: Candidates, upper: Candi
     excess = critical_value(error) ** 2
     allowed = fit.found.batch.pick(np.flatnonzero(fit.found.misfit <= fit.misfit + excess))
     values = goal(allowed)[0]
-    extremes = [values.argmin(), values.argmax()]
+    extremes = np.array([values.argmin(), values.argmax()])
     ends, batch = values[extremes], allowed.pick(extremes)
 
     def widen(

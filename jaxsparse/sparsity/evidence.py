@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from jaxsparse.laws import Law
-from jaxsparse.sparsity import bounds, guards, metric
+from jaxsparse.sparsity import bounds, guards, metric, steadiness
+from jaxsparse.sparsity.alarm import Alarm
 from jaxsparse.sparsity.fit import Fit, trusted_fit
-from jaxsparse.sparsity.guards import Alarm
 from jaxsparse.sparsity.model import DUST, SLACK, SPARE, Model
 from jaxsparse.sparsity.sample import Sample
 
@@ -46,7 +46,7 @@ def weigh(sample: Sample, x: Law, noise: Law, k: int, error: float, share: float
     # Whatever else may add variance that is not due to w counts as unknown noise.
     slack = min((noise.sd_range[1] / sample.sd) ** 2 - model.noise_variance, 2)
     slack += sample.grid_step**2 / 12 * model.smooth + sample.precision**2 / 12
-    fitted = trusted_fit(model, sample, slack + guards.wander(sample))
+    fitted = trusted_fit(model, sample, slack + steadiness.wander(sample))
     if alarm := guards.after_fit(fitted, level):
         return Evidence(alarm=alarm)
     norm, norm_interval = _norm(fitted, error)

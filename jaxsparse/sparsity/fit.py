@@ -10,7 +10,6 @@ from jaxsparse.sparsity.model import Candidates, Model
 from jaxsparse.sparsity.sample import Sample
 from jaxsparse.sparsity.search import Found, Problem, descend
 
-
 # Detail in the labels' law that is finer than one of these, in sds, is not relied on.
 BLURS = (0.15, 0.3, 0.5)
 

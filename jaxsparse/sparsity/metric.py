@@ -79,7 +79,7 @@ def _long_run_variances(deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     variances, directions = np.linalg.eigh(deviations.T @ deviations / (groups - 1))
     scores = deviations @ directions
     # Groups shorter than the stream's memory are correlated with their neighbours.
-    lag = np.vecdot(scores[1:], scores[:-1], axis=0) / (np.vecdot(scores, scores, axis=0) + 1e-300)
+    lag = (scores[1:] * scores[:-1]).sum(axis=0) / ((scores**2).sum(axis=0) + 1e-300)
     lag = np.where(lag > 2 / np.sqrt(groups), np.minimum(lag + 2 / groups, 0.9), 0)
     variances = variances * (1 + lag) / (1 - lag)
     # A variance beyond what chance gives is estimated from few groups, and so needs a margin.

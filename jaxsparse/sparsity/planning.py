@@ -117,9 +117,9 @@ def _plan_for(question: Question, weights: np.ndarray, name: str, power: float) 
     setting = f"{name} (distance {distance:.3g}), x = {x} and noise = {noise}"
     if total is None:
         explanation = (
-            f"No practical number of labels gives the verdict '{verdict}' for {setting}: weights on "
-            "the other side of the threshold give labels too much alike. A wider gap between the "
-            "distance and epsilon, a smaller k, or better knowledge of the noise would help."
+            f"No practical number of labels gives the verdict '{verdict}' for {setting}: weights "
+            "on the other side of the threshold give labels too much alike. A wider gap between "
+            "the distance and epsilon, a smaller k, or better knowledge of the noise would help."
         )
     else:
         explanation = (

@@ -16,7 +16,6 @@ from jaxsparse.sparsity.model import Candidates
 from jaxsparse.sparsity.question import Question
 from jaxsparse.sparsity.result import Plottable, span
 from jaxsparse.sparsity.sample import Sample, samples_of
-from jaxsparse.sparsity.search import Goal
 from jaxsparse.stream.accumulate import accumulate
 
 MAX_PROFILE_K = 64
@@ -138,7 +137,7 @@ def profile_of(sample: Sample, question: Question, max_k: int) -> SparsityProfil
         magnitudes=fit.magnitudes(max_k),
         power_sums={n: float(value) for n, (value, _, _) in sums.items()},
         power_sum_intervals={n: (float(low), float(high)) for n, (_, low, high) in sums.items()},
-        explanation=f"{finding} within {question.epsilon:g} of sparse, from {sample.count:,} labels.",
+        explanation=f"{finding} within {question.epsilon:g} of sparse ({sample.count:,} labels).",
     )
 
 
@@ -156,7 +155,11 @@ def _estimate(fit: Fit, order: int, normalised: bool, error: float) -> np.ndarra
     # The search expects a goal whose slopes are about 1.
     value, slope = raw(fit.best)
     size = max(abs(slope).max(), 1e-6)
-    goal: Goal = lambda batch: tuple(part / size for part in raw(batch))  # type: ignore[assignment,return-value]  # noqa: E731
+
+    def goal(batch: Candidates) -> tuple[np.ndarray, np.ndarray]:
+        values, slopes = raw(batch)
+        return values / size, slopes / size
+
     guesses = starts.sparser_rivals(fit.model, fit.best, 1)
     guesses += starts.denser_rivals(fit.model, fit.best, 1, 0.05)
     ends = bounds.interval(fit, goal, error, guesses, guesses).ends * size

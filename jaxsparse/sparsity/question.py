@@ -35,6 +35,11 @@ class Question:
 
 
 def check_laws(x: Law, noise: Law) -> None:
+    if isinstance(x, list | tuple):
+        raise TypeError(
+            f"x must be a law, the same for every coordinate, got {x!r}: if coordinates differ, "
+            "many weights on one kind can give the very labels of one weight on another"
+        )
     if require("x", x).gaussian:
         raise ValueError(
             f"x must not be Gaussian, got {x}: w·x is then Gaussian for every w, so labels show "

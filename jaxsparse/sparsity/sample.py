@@ -89,8 +89,12 @@ class Sample:
         of_x = x.standard_cumulants(order)
         return np.divide(signal, of_x, out=np.zeros_like(signal), where=of_x != 0)
 
+    def place_of(self, group: int | np.integer) -> str:
+        start, stop = self.group_spans[group]
+        return f"between positions {start:,} and {stop:,}"
+
     def deviations(self, order: int) -> np.ndarray:
-        """Return each group's departure from the whole, scaled to vary as the whole's moments do."""
+        """Return each group's departure from the whole, scaled to vary as much as the whole."""
         departures = self.group_moments[:, 1 : order + 1] - self.moments[1 : order + 1]
         return departures * np.sqrt(self.group_sizes / self.count)[:, None]
 

@@ -177,7 +177,7 @@ class _Walk:
         self._identity = np.eye(self.points.shape[1])
 
     def here(self) -> tuple[np.ndarray, ...]:
-        """Return the points, residuals and Jacobians, the damped system and its damping's target."""
+        """Return the points, residuals, Jacobians, damped systems and the damping's targets."""
         point, jacobian = self.points[self.live], self._jacobians[self.live]
         root = np.sqrt(self.damping[self.live])[:, None]
         system = np.concatenate([jacobian, root[..., None] * self._identity], axis=1)
@@ -196,7 +196,7 @@ class _Walk:
         return misfits, self.damping[self.live] * np.vecdot(step, step)
 
     def unhindered(self, cost: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-        """Say whether the damping could not have hidden a gain: a small step alone proves little."""
+        """Say whether the damping cannot hide a gain: a small step alone proves little."""
         damping = self.damping[self.live]
         return (cost * np.maximum(damping, 100) < 30 * tolerance) | (
             cost * damping * 0.01 < tolerance**2

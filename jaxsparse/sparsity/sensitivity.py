@@ -1,4 +1,4 @@
-"""Over which noise levels a verdict holds. No test can see a misstated noise sd, so this is told."""
+"""The noise levels over which a verdict holds, since no test can see a misstated noise sd."""
 
 import copy
 

@@ -56,7 +56,7 @@ def sparsity_test(
     >>> print(sparsity_test(labels, 2, x=laws.rademacher(), noise=laws.normal(0.5)).verdict)
     sparse
     """
-    noises = list(noise) if isinstance(noise, list | tuple) else [noise]
+    noises: list[Any] = list(noise) if isinstance(noise, list | tuple) else [noise]
     questions = [Question.checked(k, x, each, epsilon, near, confidence) for each in noises]
     if stop_early:
         return _sequential_test(source, questions, options)
@@ -98,7 +98,8 @@ def _for_each_channel(questions: list[Question], sums: PowerSums) -> list[Questi
     if len(questions) not in (1, channels):
         raise ValueError(
             f"noise must be one law, or one for each of the {channels} channels, "
-            f"got {len(questions)}"
+            f"got {len(questions)}. (If the noise is one of several laws and you do not know "
+            "which, no test from labels exists.)"
         )
     return questions * (channels // len(questions))
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import jaxsparse as js
 from jaxsparse import laws, simulate
+from jaxsparse.sparsity.tester import FIRST_LOOK, look_share
 from tests.reference import SHARED_DATA, needs_outside_data
 
 SIGNS, NOISE = laws.rademacher(), laws.normal(0.5)
@@ -135,8 +136,6 @@ def test_stopping_early_reads_no_further():
 
 
 def test_stopping_early_pays_for_its_looks():
-    from jaxsparse.sparsity.tester import FIRST_LOOK, look_share
-
     assert sum(look_share(FIRST_LOOK << look) for look in range(46)) <= 1
     assert look_share(FIRST_LOOK * 4 + 1) == look_share(FIRST_LOOK * 8)
     epsilon = simulate.distance(WEIGHTS, 1)
@@ -179,7 +178,9 @@ def test_sums_of_too_low_an_order_are_refused():
 
 
 @needs_outside_data
-@pytest.mark.parametrize(("phase", "verdict"), enumerate(["sparse", "sparse", "sparse", "far"]))
+@pytest.mark.parametrize(
+    ("phase", "verdict"), [(0, "sparse"), (1, "sparse"), (2, "sparse"), (3, "far")]
+)
 def test_a_real_serial_link(phase, verdict):
     capture = np.load(SHARED_DATA / "10gbase_r" / "derived_1.npz")
     result = run(capture["y"][:, phase], 1, noise=laws.normal(float(capture["resid_sd"][phase])))

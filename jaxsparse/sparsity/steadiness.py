@@ -1,0 +1,85 @@
+"""Guards on the order of the stream: trends, bursts and slow wander."""
+
+import numpy as np
+from scipy import special
+
+from jaxsparse.sparsity import metric
+from jaxsparse.sparsity.alarm import Alarm
+from jaxsparse.sparsity.fit import Fit
+from jaxsparse.sparsity.model import Model
+from jaxsparse.sparsity.sample import Sample
+
+_UNSTEADY = 1000  # times the variance among the groups that independent labels would give
+_MATERIAL_DRIFT = 1e-3  # of the signal's variance; less than this only widens the interval
+_LONG_GROUP = 256
+
+
+def trend(model: Model, sample: Sample, level: float) -> Alarm | None:
+    """Test how much of the groups' scatter lies in the slowest cosines."""
+    groups, weights = len(sample.group_sizes), np.sqrt(sample.group_sizes)
+    if groups < 16:
+        return None
+    # Short groups are correlated by any long filter, so they need a stronger and slower trend.
+    long = sample.count >= _LONG_GROUP * groups
+    counts, level = (np.array([1, 2, 4, 8]), level / 10) if long else (np.array([1, 2]), level**2.5)
+    cosines = np.cos(np.pi * (np.arange(groups)[:, None] + 0.5) * np.arange(9) / groups)
+    basis = np.linalg.qr(cosines * weights[:, None])[0][:, 1:]
+    for (values, _), name in zip(_levels_and_gains(sample), ("mean", "spread"), strict=True):
+        slow = np.cumsum(((values * weights) @ basis) ** 2)[counts - 1]
+        share = np.minimum(slow / (sample.group_sizes @ values**2 + 1e-300), 1)
+        chance = special.betainc((groups - 1 - counts) / 2, counts / 2, 1 - share)
+        if np.any((chance < level) & _is_material(model, slow / sample.count)):
+            return _drift_alarm(sample, values, name)
+    return None
+
+
+def unsteadiness(fit: Fit) -> Alarm | None:
+    """Look for groups that differ far more than serial dependence would explain."""
+    sample = fit.sample
+    white = metric.whitener(fit.model, sample, fit.best, fit.order, fit.blur)
+    scores, sizes, _ = np.linalg.svd(sample.deviations(fit.order) @ white.T, full_matrices=False)
+    if sizes[0] ** 2 <= _UNSTEADY * len(scores):
+        return None
+    shares = scores[:, 0] ** 2
+    if np.sum(shares**2) > 1 / 6:  # a few groups make up most of it
+        return Alarm(
+            "outliers",
+            f"The labels {sample.place_of(int(shares.argmax()))} are unlike the rest: "
+            "a glitch or a burst. Leave that stretch out, or drop its labels with bounds.",
+        )
+    for (values, _), name in zip(_levels_and_gains(sample), ("mean", "spread"), strict=True):
+        if _is_material(fit.model, sample.group_sizes @ values**2 / sample.count):
+            return _drift_alarm(sample, values, name)
+    return None
+
+
+def wander(sample: Sample) -> float:
+    """Return the variance that slow changes of level and gain add to the labels.
+
+    It would pass for many small weights, so the range of the noise is widened by it.
+    """
+    groups, total = len(sample.group_sizes), 0.0
+    for values, variance in _levels_and_gains(sample):
+        scatter = sample.group_sizes @ values**2
+        if groups > 1 and scatter > variance * special.chdtri(groups - 1, 0.01):
+            total += (scatter - variance * (groups - 1)) / sample.count
+    return total
+
+
+def _drift_alarm(sample: Sample, values: np.ndarray, name: str) -> Alarm:
+    return Alarm(
+        "drift",
+        f"The labels' {name} moves along the stream, over about {np.ptp(values):.2g} of their sd; "
+        f"it is highest {sample.place_of(int(values.argmax()))}. Remove the trend, or test a "
+        "shorter stretch. (If the stream has a memory this long, it needs more labels.)",
+    )
+
+
+def _levels_and_gains(sample: Sample) -> list[tuple[np.ndarray, float]]:
+    """Return each group's change of mean and of sd, and their variances for one label."""
+    gains = (sample.group_moments[:, 2] - 1) / 2
+    return [(sample.group_moments[:, 1], 1.0), (gains, max(sample.moments[4] - 1, 0) / 4)]
+
+
+def _is_material(model: Model, variance: np.ndarray) -> np.ndarray:
+    return variance > _MATERIAL_DRIFT * max(1 - model.noise_variance, 0.01)
