@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from scipy import optimize, sparse, special, stats
 
@@ -253,12 +254,14 @@ def speed(runs: float) -> None:
         counted = js.count_bits(rows).ones
         assert np.array_equal(counted, block.sum(axis=0) * (len(rows) // len(block)))
         calls = {"numpy": functools.partial(rows.sum, 0), "ours": lambda x=rows: js.count_bits(x)}
+        calls["read"] = jax.device_put(rows.reshape(-1).view(np.float32)).sum  # checks nothing
         taken = timing.race(calls, rounds=max(round(5 * runs), 1))
         ratio = taken["numpy"] / taken["ours"]
-        # NumPy sums wider types at nearly the memory's rate, which leaves no factor of 2 to win.
+        # NumPy sums wider types so fast that a bare read of the memory is barely twice as fast.
         note = f"(≥ 2 {gate(ratio >= 2)})" if block.itemsize == 1 else ""
+        ceiling = f"bare read {taken['numpy'] / taken['read']:.1f}x"
         rate = rows.nbytes / taken["ours"] / 1e9
-        print(f"  {dtype:8} x {width:<6}{rate:5.1f} GB/s{ratio:6.1f}x {note}")
+        print(f"  {dtype:8} x {width:<6}{rate:5.1f} GB/s{ratio:6.1f}x {note:12}{ceiling}")
     matrix = sparse.random_array((100_000, 100_000), density=3e-4, format="csr", rng=rng) > 0
     counts = js.count_bits(matrix[:50_000]), js.count_bits(matrix[50_000:])
     calls = {"count": lambda: js.count_bits(matrix), "test": lambda: js.closeness_test(*counts)}

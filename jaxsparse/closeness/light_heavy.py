@@ -25,7 +25,7 @@ class LightHeavyResult:
     """What `light_heavy_test` found.
 
     Attributes:
-        pvalue: Twice the smaller of the two p-values below, capped at 1.
+        pvalue: The smaller of the two p-values below, doubled if both kinds of coordinate occur.
         light_pvalue: That of the coordinates that the pilot sample never saw.
         heavy_pvalue: That of the others.
         heavy: The number of heavy coordinates.
@@ -59,7 +59,8 @@ def light_heavy_test(
     heavy = seen > 0
     light_pvalue = _pvalue(x[~heavy], y[~heavy], np.ones(np.sum(~heavy)), rng, draws)
     heavy_pvalue = _pvalue(x[heavy], y[heavy], 1 / seen[heavy], rng, draws)
-    pvalue = min(1.0, 2 * light_pvalue, 2 * heavy_pvalue)
+    tests = 2 if len(np.unique(heavy[x + y > 1])) == 2 else 1  # an empty side cannot reject
+    pvalue = min(1.0, tests * min(light_pvalue, heavy_pvalue))
     return LightHeavyResult(pvalue, light_pvalue, heavy_pvalue, int(heavy.sum()))
 
 
@@ -73,7 +74,9 @@ def _split(counts: BitCounts, rows: int, rng: np.random.Generator) -> tuple[np.n
             f"the light/heavy test takes fewer than {NUMPY_POPULATION_LIMIT:,} rows a stream, "
             f"got {counts.count:,}: use closeness_test"
         )
-    mean = max(rows - 2 * math.sqrt(rows), 1) / 2  # so that the rows seldom run out
+    # Running out of rows biases every coordinate downwards, so more of them need more to spare.
+    spare = (0.5 + math.sqrt(math.log(counts.width))) * math.sqrt(rows)
+    mean = max(rows - spare, 1) / 2
     left, room = np.stack([counts.count - counts.ones, counts.ones]), np.full(counts.width, rows)
     samples = []
     for _ in range(2):
