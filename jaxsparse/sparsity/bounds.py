@@ -19,8 +19,6 @@ LOWER, UPPER = 0, 1
 SIDES = np.array([-1.0, 1.0])
 STEPS = 30
 _LEVEL_STARTS = 4
-# In standard errors. The excess is not quite chi-square where weights are equal or vanish.
-_MARGIN = 0.2
 
 
 class Interval(NamedTuple):
@@ -32,9 +30,11 @@ class Interval(NamedTuple):
     limits: np.ndarray
 
 
-def critical_value(error: float) -> float:
+def critical_value(error: float, count: float) -> float:
     """Return how many standard errors a two-sided interval that may miss this often must reach."""
-    return _MARGIN - float(ndtri(error / 2))
+    # The margin is because the excess is not quite chi-square where weights are equal or vanish,
+    # and less so for few labels.
+    return float(0.2 + 3 / np.sqrt(count) - ndtri(error / 2))
 
 
 def tail_share(model: Model, k: int) -> Goal:
@@ -67,7 +67,7 @@ def distance_interval(fit: Fit, k: int, error: float) -> Interval:
 
 def interval(fit: Fit, goal: Goal, error: float, lower: Candidates, upper: Candidates) -> Interval:
     """Return the interval for `goal`. Each side starts from the fit, and from its own guesses."""
-    excess = critical_value(error) ** 2
+    excess = critical_value(error, fit.sample.count) ** 2
     allowed = fit.found.batch.pick(np.flatnonzero(fit.found.misfit <= fit.misfit + excess))
     values = goal(allowed)[0]
     extremes = np.array([values.argmin(), values.argmax()])

@@ -59,7 +59,7 @@ def weigh(sample: Sample, x: Law, noise: Law, k: int, error: float, share: float
 def _norm(fitted: Fit, error: float) -> tuple[float, tuple[float, float]]:
     """Estimate ‖w‖ from the variance alone (the paper's Lemma 4.2)."""
     model = fitted.model
-    spread = bounds.critical_value(error) * np.linalg.norm(np.linalg.inv(fitted.white)[1])
+    spread = bounds.critical_value(error, fitted.sample.count) * np.linalg.norm(np.linalg.inv(fitted.white)[1])
     # The variance's error grows with the variance, so the interval reaches further up than down.
     most = np.exp(spread) - model.noise_variance
     least = np.exp(-spread) - model.noise_variance - fitted.slack_range

@@ -5,6 +5,7 @@ nearly always too small. The groups can only enlarge it.
 """
 
 import numpy as np
+from scipy.special import chdtri
 
 from jaxsparse.kernels.power_sums import ROUNDING_BIAS
 from jaxsparse.laws.recorded import Recorded
@@ -17,6 +18,7 @@ MOST_ORDERS = 16
 FEWEST_ORDERS = 4
 _LABELS_PER_ORDER = 4.0  # an order is used once this many labels, in effect, carry its moment
 _LABELS_PER_RECORDED_ORDER = 50.0
+_MEMORY_LAGS = 8
 
 
 def highest_order(model: Model, sample: Sample) -> int:
@@ -70,7 +72,21 @@ def with_dependence(white: np.ndarray, sample: Sample, symmetric: bool) -> np.nd
     for block in (np.s_[0::2], np.s_[1::2]) if symmetric else (np.s_[:],):
         directions, variances = _long_run_variances(deviations[:, block])
         widened[block] = directions.T @ white[block] / np.sqrt(variances)[:, None]
-    return widened
+    return widened / np.sqrt(_memory(deviations[:, 0]))
+
+
+def _memory(means: np.ndarray) -> float:
+    """Return Σρ² over lags, if the groups' means are correlated; else 1.
+
+    A filter that rings for longer than a group makes the even orders wander too slowly for the
+    groups to show it. For nearly Gaussian labels, this is the factor by which they do.
+    """
+    lags = min(_MEMORY_LAGS, len(means) // 4)
+    products = np.correlate(means, means, "full")[len(means) - 1 :][: lags + 1]
+    squares = np.sum((products[1:] / (products[0] + 1e-300)) ** 2)
+    if len(means) * squares <= chdtri(lags, 0.03):
+        return 1.0
+    return 1 + 2 * (squares - lags / len(means))
 
 
 def _long_run_variances(deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -145,7 +145,7 @@ def _labels(
         else starts.sparser_rivals(model, best, k)
     )
     pinned = (1 - edge) * model.total - model.head(k)
-    decisive = (bounds.critical_value(error) + ndtri(power)) ** 2 * _OVERHEAD
+    decisive = (bounds.critical_value(error, ideal.sample.count) + ndtri(power)) ** 2 * _OVERHEAD
     white, factor = ideal.white, 1.0
     for stage in range(3):  # the rival is judged by its own covariance, at about the right count
         count = ideal.sample.count * factor

@@ -11,13 +11,13 @@ from jaxsparse.sparsity.sample import Sample
 
 _UNSTEADY = 1000  # times the variance among the groups that independent labels would give
 _MATERIAL_DRIFT = 1e-3  # of the signal's variance; less than this only widens the interval
-_LONG_GROUP = 256
+_SHORT_GROUP, _LONG_GROUP = 8, 256
 
 
 def trend(model: Model, sample: Sample, level: float) -> Alarm | None:
     """Test how much of the groups' scatter lies in the slowest cosines."""
     groups, weights = len(sample.group_sizes), np.sqrt(sample.group_sizes)
-    if groups < 16:
+    if groups < 16 or sample.count < _SHORT_GROUP * groups:
         return None
     # Short groups are correlated by any long filter, so they need a stronger and slower trend.
     long = sample.count >= _LONG_GROUP * groups
