@@ -37,6 +37,25 @@ def race(
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
+def compare(
+    title: str,
+    entries: Mapping[str, tuple[int, Callable[[], object]]],
+    targets: Mapping[str, float] | None = None,
+    rounds: int = 5,
+) -> None:
+    """Race calls that each handle a given number of values, and print the first one's lead."""
+    times = race({name: call for name, (_, call) in entries.items()}, rounds)
+    rates = {name: count / times[name] for name, (count, _) in entries.items()}
+    ours = next(iter(entries))
+    print(title)
+    for name, rate in rates.items():
+        lead = rates[ours] / rate
+        note = f"{times[name] * 1e3:.3g} ms" if name == ours else f"{lead:.2f} x"
+        if target := (targets or {}).get(name):
+            note += f" (target {target}: {'met' if lead >= target else 'MISSED'})"
+        print(f"  {name:24}{rate / 1e6:12,.1f} M/s   {note}", flush=True)
+
+
 def installed(module: str) -> bool:
     """Say whether a peer can be imported, and name it if it cannot."""
     found = importlib.util.find_spec(module) is not None

@@ -5,6 +5,9 @@ no temporaries. The same definition runs on NumPy arrays, for inputs too small t
 Sums are in float64 for 64-bit labels and in float32 for all others; there is no matmul.
 """
 
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,95 +15,117 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from .tilings import SCALAR, Tiling
+
 Array = Any  # a JAX or a NumPy array
 
-# A bound on the relative bias of a float32 sum from this kernel, at the row lengths below.
+# A bound on the relative bias of a float32 moment, in every tiling: see bench/rounding.py.
 ROUNDING_BIAS = 3e-6
-SCALAR_ROW = 64  # for a loop that adds labels one after another
-VECTOR_ROW = 2048  # for a loop that keeps a partial sum in each vector lane or GPU thread
 NOWHERE = np.iinfo(np.int32).max
-
-# XLA's CPU loop is scalar unless it may reassociate. These options are for a top-level jit that
-# holds this kernel alone: they would undo compensated arithmetic.
-VECTORISE = {
-    "xla_cpu_enable_fast_math": True,
-    "xla_cpu_fast_math_honor_nans": True,
-    "xla_cpu_fast_math_honor_infs": True,
-    "xla_cpu_prefer_vector_width": 512,
-}
-
-
-class Frame(NamedTuple):
-    """Labels y are summed as z = (y − centre − residue) / scale, with one frame per channel."""
-
-    centre: Array
-    residue: Array  # what float32 cannot hold of the centre
-    scale: Array  # a power of two, so that dividing by it is exact
+_LANES_AT_ONCE = 8
 
 
 class Screen(NamedTuple):
     """Which labels to leave out, besides NaN and infinity."""
 
-    low: Array
-    high: Array
+    bounds: tuple[Array, Array] | None = None
     where: Array | None = None  # booleans of the labels' shape
+
+    def of(self, cut: Callable[[Array], Array]) -> "Screen":
+        """Return the screen for the labels that `cut` takes."""
+        return self if self.where is None else Screen(self.bounds, cut(self.where))
 
 
 class Runs(NamedTuple):
-    """Sums over consecutive runs of labels. Every field has the shape (*channels, runs, ·)."""
+    """Totals over consecutive runs of labels. Every field has the shape (·, runs, *channels)."""
 
     sums: Array  # Σ z, ..., Σ z^order
-    extremes: Array  # the least and the greatest label kept
-    tallies: Array | None  # labels kept, non-finite, out of bounds; the first non-finite's place
+    least: Array = None  # of the labels kept
+    most: Array = None
+    tallies: Array = None  # labels kept, non-finite, and out of bounds; only with a screen
+    first_invalid: Array = None  # its place in the run, or NOWHERE; only with a screen
+
+
+_KINDS = Runs("add", "min", "max", "add", "min")  # how each field combines
+_NUMPY_UFUNCS = {"add": np.add, "min": np.minimum, "max": np.maximum}
+
+
+def frame_of(centre: Array, residue: Array, scale: Array) -> Array:
+    """Return z = (y − centre − residue) / scale as the kernel takes it, for each channel.
+
+    The scale is a power of two, so these terms are exact. They are worked out here, where
+    fast-math cannot see them, or it would round the residue into the centre.
+    """
+    xp = _namespace(scale)
+    return xp.asarray([centre / 2, 2 / scale, residue / scale], np.float32)
 
 
 def run_sums(
     labels: Array,
-    frame: Frame,
+    frame: Array,
     screen: Screen | None,
     *,
     order: int,
     run_length: int,
-    row_length: int = SCALAR_ROW,
+    tiling: Tiling = SCALAR,
+    sums_only: bool = False,
 ) -> Runs:
     """Sum the powers of each run of `run_length` labels; the last run may be shorter.
 
     Args:
         labels: shape (n, *channels), of any real dtype.
-        frame: the centre and scale, of the channels' shape.
+        frame: from `frame_of`.
         screen: None sums every label unchecked, which is fastest; a NaN then shows in the sums.
         order: the highest power.
         run_length: a power of two.
-        row_length: a power of two: how many labels are added before a partial sum is set aside.
+        tiling: the order in which labels are added.
+        sums_only: leave the other fields out.
     """
-    xp = jnp if isinstance(labels, jax.Array) else np
-    row_length = min(row_length, run_length)
-    whole = len(labels) - len(labels) % row_length
+    tiling = tiling.within(run_length)
+    whole = len(labels) - len(labels) % tiling.row
 
-    def rows_of(start: int, stop: int, length: int) -> list[tuple[str, Array]]:
-        def cut(values: Array) -> Array:
-            rows = values[start:stop].reshape(-1, length, *labels.shape[1:])
-            return xp.moveaxis(rows, (0, 1), (-2, -1))
+    def part(start: int, stop: int) -> tuple[Array, Array, Screen | None]:
+        return labels[start:stop], frame, screen and screen.of(lambda where: where[start:stop])
 
-        masked = screen is not None and screen.where is not None
-        part = screen._replace(where=cut(screen.where)) if screen and masked else screen
-        return _reduce(_terms(xp, cut(labels), frame, part, order))
+    parts = [_row_sums(*part(0, whole), order, tiling, sums_only)] if whole else []
+    if rest := len(labels) - whole:
+        if rest <= SCALAR.row or isinstance(labels, np.ndarray):
+            last = _row_sums(*part(whole, len(labels)), order, Tiling(depth=rest), sums_only)
+        else:
+            last = run_sums(
+                *part(whole, len(labels)), order=order, run_length=tiling.row, sums_only=sums_only
+            )
+        parts.append(last)
+    return fold(concatenate(parts), tiling.row, run_length)
 
-    spans = [(0, whole, row_length), (whole, len(labels), len(labels) - whole)]
-    parts = [rows_of(*span) for span in spans if span[0] < span[1]]
-    rows_per_run = run_length // row_length
-    totals = []
-    for index, pieces in enumerate(zip(*parts, strict=True)):
-        kind, rows = pieces[0][0], xp.concatenate([values for _, values in pieces], axis=-1)
-        if index == order + 5:  # a place in the row becomes a place in the run
-            starts = xp.arange(rows.shape[-1], dtype=np.int32) % rows_per_run * row_length
-            rows = xp.where(rows == NOWHERE, rows, rows + xp.broadcast_to(starts, rows.shape))
-        totals.append(_fold(xp, kind, rows, rows_per_run))
-    return Runs(
-        sums=xp.stack(totals[:order], axis=-1),
-        extremes=xp.stack(totals[order : order + 2], axis=-1),
-        tallies=xp.stack(totals[order + 2 :], axis=-1) if screen else None,
-    )
+
+def concatenate(parts: Sequence[Runs]) -> Runs:
+    """Return the runs of all the parts, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    join = _namespace(parts[0].sums).concatenate
+    return Runs(*(None if f[0] is None else join(f, axis=1) for f in zip(*parts, strict=True)))
+
+
+def fold(runs: Runs, length: int, longer: int) -> Runs:
+    """Combine runs of `length` labels into runs of `longer`; the last may be shorter."""
+    factor = min(longer // length, runs.sums.shape[1])
+    if factor == 1:
+        return runs
+    if runs.first_invalid is not None:
+        xp, places = _namespace(runs.sums), runs.first_invalid
+        starts = xp.arange(places.shape[1], dtype=np.int32) % factor * length
+        starts = starts.reshape(1, -1, *[1] * (places.ndim - 2))
+        runs = runs._replace(first_invalid=places + xp.where(places == NOWHERE, 0, starts))
+
+    def folded(kind: str, values: Array) -> Array:
+        xp, (fields, count, *channels) = _namespace(values), values.shape
+        if missing := -count % factor:
+            filler = xp.full((fields, missing, *channels), _identity(kind, values.dtype))
+            values = xp.concatenate([values, filler], axis=1)
+        return _reduce_one(kind, values.reshape(fields, -1, factor, *channels), 2)
+
+    return Runs(*(f if f is None else folded(k, f) for k, f in zip(_KINDS, runs, strict=True)))
 
 
 def powers(z: Array, order: int) -> list[Array]:
@@ -112,66 +137,119 @@ def powers(z: Array, order: int) -> list[Array]:
     return found
 
 
-def _terms(
-    xp: Any, rows: Array, frame: Frame, screen: Screen | None, order: int
-) -> list[tuple[str, Array]]:
-    """List what to reduce along the last axis of `rows`, and how."""
-    dtype = np.float64 if rows.dtype.itemsize == 8 else np.float32
-    centre, residue, scale = (xp.asarray(part).astype(dtype)[..., None, None] for part in frame)
-    inverse = 1 / scale
-    values = ranked = rows.astype(dtype)
-    if rows.dtype in (np.int32, np.uint32):  # too wide for float32: centre the halves apart
-        low_bits = rows & 0xFF
-        z = ((rows - low_bits).astype(dtype) - centre + low_bits.astype(dtype) - residue) * inverse
-        ranked = rows
-    else:
-        z = values * inverse - centre * inverse - residue * inverse
-    if screen is None:
-        return [*(("add", term) for term in powers(z, order)), ("min", ranked), ("max", ranked)]
+def _row_sums(
+    labels: Array, frame: Array, screen: Screen | None, order: int, tiling: Tiling, sums_only: bool
+) -> Runs:
+    """Reduce each row of the tiling to a run. The labels must be whole rows."""
+    xp, (slices, depth, lanes), channels = _namespace(labels), tiling, labels.shape[1:]
+    rows, width = len(labels) // tiling.row, lanes * math.prod(channels)
+    across = (width,) if width > 1 else ()  # the lanes of all channels, side by side
+    frame = xp.tile(frame.reshape(3, -1), (1, lanes)) if lanes > 1 else frame
+    frame = frame.reshape(3, 1, 1, *across)
+    # XLA's CPU backend gives one loop several outputs only in a reduce. With nothing to reduce,
+    # each label is therefore given twice; LLVM does the work once, and vectorises across lanes.
+    copies = 2 if depth == 1 < slices else 1
+    if copies > 1:  # a frame that is not a scalar keeps XLA from undoing that
+        frame = frame + 0 * lax.broadcasted_iota(frame.dtype, frame.shape, frame.ndim - 1)
 
-    finite = xp.isfinite(values)
-    low, high = (xp.asarray(bound).astype(dtype) for bound in screen[:2])
-    inside = (values >= low) & (values <= high)
-    flags = [finite & inside, ~finite, finite & ~inside]
-    if screen.where is not None:
-        flags = [flag & screen.where for flag in flags]
-    kept, invalid, _ = flags
-    places = xp.broadcast_to(xp.arange(rows.shape[-1], dtype=np.int32), rows.shape)
-    return [
-        *(("add", term) for term in powers(xp.where(kept, z, 0), order)),
-        *((kind, xp.where(kept, ranked, _identity(kind, ranked.dtype))) for kind in ("min", "max")),
-        *(("add", flag.astype(np.int32)) for flag in flags),
-        ("min", xp.where(invalid, places, NOWHERE)),
-    ]
+    def cut(values: Array, index: int) -> Array:
+        values = values.reshape(rows, slices * depth, *across)
+        values = values[:, index * depth : (index + 1) * depth]
+        return xp.broadcast_to(values, (rows, copies, *across)) if copies > 1 else values
 
-
-def _reduce(terms: list[tuple[str, Array]]) -> list[tuple[str, Array]]:
-    """Reduce every term along its last axis, all in one pass."""
-    kinds, operands = zip(*terms, strict=True)
-    if isinstance(operands[0], jax.Array):
-        reduced = lax.reduce(
-            operands,
-            tuple(_identity(kind, values.dtype) for kind, values in terms),
-            lambda a, b: tuple(getattr(lax, k)(x, y) for k, x, y in zip(kinds, a, b, strict=True)),
-            (operands[0].ndim - 1,),
+    places = None
+    if screen is not None and not sums_only:
+        lane = (xp.arange(width, dtype=np.int32) // (width // lanes)).reshape(1, 1, *across)
+        places = (
+            lane + lanes * xp.arange(depth, dtype=np.int32).reshape(-1, *[1] * len(across))[None]
         )
-    else:
-        reduced = [_along_last(kind, values) for kind, values in terms]
-    return list(zip(kinds, reduced, strict=True))
+
+    def terms(index: int) -> Runs:
+        own = screen and screen.of(lambda where: cut(where, index))
+        own_places = None if places is None else places + index * depth * lanes
+        find = _terms if xp is np else _traced_terms
+        return find(cut(labels, index), frame, own, own_places, order, sums_only)
+
+    totals = _reduce_all(functools.reduce(_combine, map(terms, range(slices))))
+
+    def stacked(kind: str, totals: list[Array]) -> Array:
+        if lanes > 1:
+            step = max(width // _LANES_AT_ONCE, width // lanes)
+            parts = ([t[:, at : at + step] for at in range(0, width, step)] for t in totals)
+            totals = [functools.reduce(getattr(lax, kind), part) for part in parts]
+        values = xp.asarray(totals).reshape(len(totals), rows, -1, *channels)
+        values = values[:, :, 0] if values.shape[2] == 1 else _reduce_one(kind, values, 2)
+        return lax.div(values, values.dtype.type(2)) if copies > 1 and kind == "add" else values
+
+    return Runs(*(t and stacked(kind, t) for kind, t in zip(_KINDS, totals, strict=True)))
 
 
-def _fold(xp: Any, kind: str, rows: Array, rows_per_run: int) -> Array:
-    """Combine the rows of each run."""
-    if rows_per_run == 1:
-        return rows
-    if missing := -rows.shape[-1] % rows_per_run:
-        filler = xp.full((*rows.shape[:-1], missing), _identity(kind, rows.dtype))
-        rows = xp.concatenate([rows, filler], axis=-1)
-    return _along_last(kind, rows.reshape(*rows.shape[:-1], -1, rows_per_run))
+def _terms(
+    labels: Array, frame: Array, screen: Screen | None, places: Array, order: int, sums_only: bool
+) -> Runs:
+    """Return, for each field, the list of what every label adds to it."""
+    xp = _namespace(labels)
+    values = labels.astype(np.float64 if labels.dtype.itemsize == 8 else np.float32, copy=False)
+    ranked = labels if labels.dtype.kind in "iu" and labels.dtype.itemsize <= 4 else values
+    half_centre, gain, offset = frame.astype(values.dtype)
+    if labels.dtype in (np.int32, np.uint32):
+        z = _exact_difference(labels, 2 * half_centre) * (gain / 2) - offset
+    elif screen is None:
+        z = (values - 2 * half_centre) * (gain / 2) - offset
+    else:  # one product more, and no overflow between labels at both ends of float32's range
+        z = (values / 2 - half_centre) * gain - offset
+    if screen is None:
+        return Runs(powers(z, order), [ranked], [ranked])
+
+    kept = finite = xp.isfinite(values)
+    if screen.bounds is not None:
+        low, high = (xp.asarray(bound) for bound in screen.bounds)
+        tested = ranked if low.dtype == high.dtype == ranked.dtype else values
+        kept = finite & (tested >= low.astype(tested.dtype)) & (tested <= high.astype(tested.dtype))
+    flags = [kept, ~finite, finite & ~kept]
+    kept, invalid, _ = flags = [f if screen.where is None else f & screen.where for f in flags]
+    sums = powers(xp.where(kept, z, 0), order)
+    if sums_only:
+        return Runs(sums)
+    least, most = ([xp.where(kept, ranked, _identity(k, ranked.dtype))] for k in ("min", "max"))
+    tallies = [flag.astype(np.int32) for flag in flags]
+    return Runs(sums, least, most, tallies, [xp.where(invalid, places, NOWHERE)])
 
 
-def _along_last(kind: str, values: Array) -> Array:
-    return values.sum(-1, dtype=values.dtype) if kind == "add" else getattr(values, kind)(-1)
+_traced_terms = jax.jit(_terms, static_argnums=(4, 5))  # traced once for all the slices
+
+
+def _exact_difference(labels: jax.Array, centre: jax.Array) -> jax.Array:
+    """Return labels − centre in float32, for 32-bit integers that float32 would round."""
+    limits = np.iinfo(labels.dtype)
+    near = jnp.clip(jnp.round(centre), float(limits.min), float(limits.max - 255))
+    whole = near.astype(labels.dtype)
+    size = (jnp.maximum(labels, whole) - jnp.minimum(labels, whole)).view(np.uint32)
+    return jnp.where(labels < whole, -1.0, 1.0) * size.astype(np.float32) - (centre - near)
+
+
+def _combine(a: Runs, b: Runs) -> Runs:
+    fields = zip(_KINDS, a, b, strict=True)
+    return Runs(*(x and list(map(getattr(lax, kind), x, y)) for kind, x, y in fields))
+
+
+def _reduce_all(terms: Runs) -> Runs:
+    """Reduce every term along axis 1, all in one pass."""
+
+    def each(function: Any) -> Runs:
+        fields = zip(_KINDS, terms, strict=True)
+        return Runs(*(field and [function(kind, t) for t in field] for kind, field in fields))
+
+    if _namespace(terms.sums[0]) is np:
+        return each(lambda kind, term: _reduce_one(kind, term, 1))
+    return lax.reduce(terms, each(lambda kind, term: _identity(kind, term.dtype)), _combine, (1,))
+
+
+def _reduce_one(kind: str, values: Array, axis: int) -> Array:
+    if isinstance(values, np.ndarray):
+        widen = kind == "add" and values.dtype.kind == "f" and values.shape[axis] > 16
+        return _NUMPY_UFUNCS[kind].reduce(values, axis, np.float64 if widen else values.dtype)
+    return values.sum(axis, values.dtype) if kind == "add" else getattr(values, kind)(axis)
 
 
 def _identity(kind: str, dtype: np.dtype) -> Array:
@@ -180,3 +258,7 @@ def _identity(kind: str, dtype: np.dtype) -> Array:
     if dtype.kind == "f":
         return dtype.type(np.inf if kind == "min" else -np.inf)
     return dtype.type(np.iinfo(dtype).max if kind == "min" else np.iinfo(dtype).min)
+
+
+def _namespace(array: Array) -> Any:
+    return np if isinstance(array, np.ndarray | np.generic) else jnp

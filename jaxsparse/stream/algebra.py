@@ -11,20 +11,14 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsparse.kernels.power_sums import NOWHERE, Frame, Runs
+from jaxsparse.kernels.power_sums import NOWHERE, Runs
 from jaxsparse.stream import wide
 from jaxsparse.stream.state import GROUPS, INVALID, KEPT, SMALLEST_SCALE, PowerSums
 from jaxsparse.stream.wide import LOWEST, Array, Count, Wide, choose, rough, take
 
 CENTRE_PRECISION = 2.0**-46
-_LARGEST_SCALE = 2.0**126  # its inverse is still a normal float32
+LARGEST_SCALE = 2.0**126  # its inverse is still a normal float32
 _MOST_TIES = 2**29
-
-
-def frame_of(centre: Array, scale: Array) -> Frame:
-    """Return a centre and a scale as the kernel takes them."""
-    high, low = centre if isinstance(centre, Wide) else Wide.of(centre)
-    return Frame(high, low, scale.astype(np.float32))
 
 
 def from_runs(
@@ -43,23 +37,24 @@ def from_runs(
     xp = jnp if traced else np
     real: Any = Wide.of if traced else functools.partial(np.asarray, dtype=np.float64)
     whole: Any = Count.of if traced else functools.partial(np.asarray, dtype=np.int64)
-    assert runs.tallies is not None
-    filled = runs.tallies[..., KEPT : KEPT + 1] > 0
-    signs = _along_last(np.array([-1, 1], np.float32), runs.extremes)
-    nothing = real(xp.full(runs.extremes.shape, LOWEST, np.float32))
-    peaks = choose(filled, real(xp.where(filled, runs.extremes, 0)) * signs, nothing)
+    to_state = (*range(2, runs.sums.ndim), 1, 0)
+    filled = runs.tallies[KEPT : KEPT + 1] > 0
+    ends = xp.where(filled, xp.concatenate([runs.least, runs.most]), 0).transpose(to_state)
+    filled, signs = filled.transpose(to_state), _along_last(np.array([-1, 1], np.float32), ends)
+    peaks = choose(filled, real(ends) * signs, real(xp.full_like(ends, LOWEST, np.float32)))
     touching = filled & (peaks - take(wide.greatest(peaks), np.s_[..., None, :]) == 0)
 
-    places = runs.tallies[..., 3]
-    first = xp.argmax(places != NOWHERE, axis=-1)
-    place = xp.take_along_axis(places, first[..., None], axis=-1)[..., 0]
-    first_start = take(whole(starts), first) if not traced else _gather(whole(starts), first)
+    places = runs.first_invalid[0]
+    first = xp.argmax(places != NOWHERE, axis=0)
+    place = xp.take_along_axis(places, first[None], axis=0)[0]
+    first_start = _gather(whole(starts), first) if traced else starts[first]
+    none_omitted = xp.zeros_like(runs.first_invalid)
     rounding = (0.0, jnp.finfo(dtype).eps) if jnp.issubdtype(dtype, jnp.floating) else (1.0, 0.0)
     return PowerSums(
         centre=centre,
         scale=scale,
-        sums=real(runs.sums),
-        tallies=whole(runs.tallies * _along_last(np.array([1, 1, 1, 0], np.int32), runs.tallies)),
+        sums=real(runs.sums.transpose(to_state)),
+        tallies=whole(xp.concatenate([runs.tallies, none_omitted]).transpose(to_state)),
         peaks=peaks,
         ties=touching.sum(axis=-2, dtype=np.int32),
         rounding=xp.broadcast_to(np.array(rounding, np.float32), (*scale.shape, 2)),
@@ -86,13 +81,19 @@ def pooled_frame(a: PowerSums, b: PowerSums) -> tuple[Array, Array]:
         offset += xp.where(count > 0, distance * (count / total), 0)
     offset = xp.clip(xp.where(xp.isfinite(offset), offset, 0), least - anchor, most - anchor)
     empty = count_a + count_b == 0
-    centre = choose(empty, a.centre, anchor + offset)
-    if xp is np:  # as it will be stored
+    centre, scale = frame_around(choose(empty, a.centre, anchor + offset), least, most)
+    return centre, xp.where(empty, a.scale, scale)
+
+
+def frame_around(centre: Array, least: Array, most: Array) -> tuple[Array, Array]:
+    """Return the centre as it will be stored, and the scale for labels between these two."""
+    xp = jnp if isinstance(centre, Wide) else np
+    if xp is np:
         centre = Wide.of(centre).unpack()
     reach = xp.maximum(most - centre, centre - least)
     reach = xp.maximum(reach, CENTRE_PRECISION * abs(rough(centre)))
-    exponent = xp.frexp(xp.clip(reach, SMALLEST_SCALE, _LARGEST_SCALE / 2))[1]
-    return centre, xp.where(empty, a.scale, _power_of_two(xp, exponent))
+    exponent = xp.frexp(xp.minimum(xp.maximum(reach, SMALLEST_SCALE), LARGEST_SCALE / 2))[1]
+    return centre, _power_of_two(xp, exponent)
 
 
 def reframe(state: PowerSums, centre: Array, scale: Array) -> PowerSums:
@@ -185,7 +186,7 @@ def _power_of_two(xp: Any, exponent: Array) -> Array:
 
 def _product(rows: Array, table: Array) -> Array:
     if isinstance(rows, np.ndarray):
-        return rows @ table
+        return np.ascontiguousarray(rows) @ table
     return (rows[..., None] * table[..., None, :, :]).sum(axis=-2)  # a matmul would round
 
 

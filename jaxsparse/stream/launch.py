@@ -2,163 +2,199 @@
 
 import functools
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
-from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxsparse.kernels.power_sums import (
-    NOWHERE,
-    VECTOR_ROW,
-    VECTORISE,
-    Frame,
-    Runs,
-    Screen,
-    run_sums,
-)
+from jaxsparse.kernels import programs, tilings
+from jaxsparse.kernels.power_sums import NOWHERE, Runs, Screen, concatenate, fold, run_sums
+from jaxsparse.kernels.programs import Plan
 from jaxsparse.stream import devices, windows
+
+_LONGEST_RUN = 2**30  # its tallies are int32
 
 
 class Launched(NamedTuple):
     """The kernel's output, perhaps still being computed, and where its runs lie."""
 
     runs: Runs
-    starts: np.ndarray  # any runs past these are padding
+    wanted: slice  # the other runs only filled the window
+    run_length: int
+    folded_length: int  # the host combines runs up to this length
+    starts: np.ndarray  # of the combined runs
     stop: int
 
 
 def launch(
-    labels: Any, frame: Frame, screen: Screen | None, order: int, stream_length: int
+    labels: Any, frame: np.ndarray, screen: Screen | None, order: int, stream_length: int
 ) -> list[Launched]:
-    """Start summing `labels`, which must stay unchanged until `collect` returns."""
-    # 64-bit labels would be rounded on their way in. Narrower ones need no float64 anywhere.
-    with jax.enable_x64(labels.dtype.itemsize == 8):
+    """Start summing `labels`, which must stay unchanged until `collect` returns.
+
+    They belong to a stream that will hold at least `stream_length`.
+    """
+    group = windows.group_length(stream_length)
+    with _own_settings(labels.dtype):
         if isinstance(labels, jax.Array):
-            return [_launch_resident(labels, frame, screen, order, stream_length)]
-        channels, count = math.prod(labels.shape[1:]), devices.local_rows().num_devices
-        return [
-            _launch_window(labels, frame, screen, order, window)
-            for window in windows.cut(len(labels), stream_length, channels, count)
-        ]
+            return [_launch_resident(labels, frame, screen, order, group)]
+        return _launch_host(labels, frame, screen, order, group)
 
 
 def collect(launched: list[Launched]) -> tuple[Runs, np.ndarray]:
     """Wait for the kernels. Return all their runs, with tallies, and where each run starts."""
     parts = []
-    for runs, starts, stop in launched:
-        sums, extremes, tallies = (
-            None if field is None else _fetch(field)[..., : len(starts), :] for field in runs
-        )
-        assert sums is not None
-        if tallies is None:
-            tallies = np.zeros((*sums.shape[:-1], 4), np.int32)
-            tallies[..., 0], tallies[..., 3] = np.diff(starts, append=stop), NOWHERE
-        parts.append((sums, extremes, tallies))
-    joined = Runs(*(np.concatenate(fields, axis=-2) for fields in zip(*parts, strict=True)))
-    return joined, np.concatenate([part.starts for part in launched])
+    for part in launched:
+        runs = Runs(*(f if f is None else _fetch(f)[:, part.wanted] for f in part.runs))
+        with np.errstate(all="ignore"):  # overflow shows in the sums, and is handled there
+            parts.append(fold(runs, part.run_length, part.folded_length))
+    runs, starts = concatenate(parts), np.concatenate([part.starts for part in launched])
+    if runs.tallies is None:
+        tallies = np.zeros((3, *runs.least.shape[1:]), np.int32)
+        tallies[0].T[:] = np.append(starts[1:], launched[-1].stop) - starts
+        runs = runs._replace(tallies=tallies, first_invalid=np.full_like(tallies[:1], NOWHERE))
+    return runs, starts
+
+
+def sample(labels: Any, where: Any, rows: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return about so many rows from all over `labels`, and their mask, on the host."""
+    step = max(len(labels) // rows - 1, 1) | 1  # odd, so that it seldom meets a period of theirs
+    if isinstance(labels, np.ndarray):
+        return labels[::step], None if where is None else where[::step]
+
+    def taken(values: jax.Array) -> np.ndarray:
+        return _fetch(programs.every(values, step, _sharding(labels)))
+
+    with _own_settings(labels.dtype):
+        mask = None if where is None else taken(jax.device_put(where, labels.sharding))
+        return taken(labels), mask
+
+
+def lies_by_column(labels: np.ndarray) -> bool:
+    """Say whether to keep each channel's labels together, as in Fortran order."""
+    if labels.ndim != 2 or labels.shape[1] == 1 or jax.local_device_count() > 1:
+        return False
+    return abs(labels.strides[0]) < abs(labels.strides[1])
+
+
+def is_ready(labels: np.ndarray) -> bool:
+    """Say whether JAX can take this memory as it is."""
+    return labels.flags.c_contiguous and labels.flags.aligned and labels.dtype.isnative
+
+
+def empty_window(like: np.ndarray, span: int, by_column: bool) -> np.ndarray:
+    """Return room for `span` such rows, that the kernel can read without a copy."""
+    shape, dtype = (span, *like.shape[1:]), like.dtype.newbyteorder("=")
+    if by_column:
+        return devices.aligned_empty(shape[::-1], dtype).T
+    return devices.aligned_empty(shape, dtype)
+
+
+@contextmanager
+def _own_settings(dtype: np.dtype) -> Iterator[None]:
+    """Keep 64-bit labels whole and all others out of float64, and set the caller's mesh aside."""
+    in_mesh = not jax.sharding.get_abstract_mesh().empty
+    with jax.enable_x64(dtype.itemsize == 8), jax.set_mesh(None) if in_mesh else nullcontext():
+        yield
+
+
+def _plan(
+    platform: str, order: int, run_length: int, channels: int, by_column: bool = False
+) -> Plan:
+    tiling, block = tilings.alone(platform, channels), tilings.block(platform, channels)
+    return Plan(order, run_length, tiling, block, by_column)
 
 
 def _fetch(array: Any) -> np.ndarray:
     if isinstance(array, jax.Array) and not array.is_fully_addressable:
+        from jax.experimental import multihost_utils
+
         return multihost_utils.process_allgather(array, tiled=True)
     return np.asarray(array)
 
 
-def _launch_window(
-    labels: np.ndarray, frame: Frame, screen: Screen | None, order: int, window: windows.Window
-) -> Launched:
-    start, stop, run_length, span = window
-    starts = np.arange(start, stop, run_length)
-    part = _fill(labels[start:stop], span)
-    if screen is not None and screen.where is not None:
-        screen = screen._replace(where=_fill(screen.where[start:stop], span))
-    if span is None:
-        with np.errstate(all="ignore"):  # overflow shows in the sums, and is handled there
-            runs = run_sums(
-                part.astype(np.float64),
-                frame,
-                screen,
-                order=order,
-                run_length=run_length,
-                row_length=run_length,
-            )
-    elif devices.local_rows().num_devices == 1 and jax.default_backend() == "cpu":
-        cover, offset = devices.aligned_cover(part)
-        runs = _covered_kernel(
-            cover, np.int32(offset), frame, screen, part.shape, order, run_length
-        )
-    else:
-        sharding = devices.local_rows()
-        runs = _kernel(jax.device_put(part, sharding), frame, screen, sharding, order, run_length)
-    return Launched(runs, starts, stop)
+def _launch_host(
+    labels: np.ndarray, frame: np.ndarray, screen: Screen | None, order: int, group: int
+) -> list[Launched]:
+    channels = math.prod(labels.shape[1:])
+    by_column = lies_by_column(labels) and (screen is None or screen.where is None)
+    plan = _plan(jax.default_backend(), order, group, 1 if by_column else channels, by_column)
+    cuts = list(
+        windows.cut(len(labels), group, channels, plan.tiling.row, jax.local_device_count())
+    )
+    # Transfers overlap only if they all start before the first kernel does.
+    parts = [_placed(labels, window, by_column) for window in cuts]
+    launched = []
+    for window, part in zip(cuts, parts, strict=True):
+        start, stop, span, run_length = window
+        own_plan = plan._replace(run_length=run_length)
+        own_screen = screen and screen.of(functools.partial(_placed, window=window))
+        if span is None:
+            runs, folded = _numpy_kernel(part, frame, own_screen, own_plan), run_length
+        else:
+            runs = _window_kernel(part, frame, own_screen, own_plan)
+            folded = min(group, span & -span, windows.device_span(channels))
+        wanted = slice((start - window.first) // run_length, -((window.first - stop) // run_length))
+        starts = np.arange(start, stop, folded)
+        launched.append(Launched(runs, wanted, run_length, folded, starts, stop))
+    return launched
+
+
+def _placed(values: np.ndarray, window: windows.Window, by_column: bool = False) -> Any:
+    """Return a window's values where its kernel wants them, in their own dtype."""
+    part = values[window.first : window.stop]
+    if window.span is None:
+        return part
+    if len(part) < window.span or not is_ready(part.T if by_column else part):
+        filled = empty_window(part, window.span, by_column)
+        filled[: len(part)], filled[len(part) :] = part, 0
+        part = filled
+    part = part.T if by_column else part
+    if jax.local_device_count() > 1:
+        return jax.device_put(part, devices.local_rows())
+    return part if jax.default_backend() == "cpu" else jax.device_put(part)
+
+
+def _numpy_kernel(part: np.ndarray, frame: np.ndarray, screen: Screen | None, plan: Plan) -> Runs:
+    # NumPy is quick only along a long, contiguous axis.
+    few_channels = part[0].size < min(plan.run_length, len(part))
+    part = part.astype(np.float64, order="F" if few_channels else "C")
+    tiling = tilings.Tiling(depth=plan.run_length)
+    with np.errstate(all="ignore"):
+        return run_sums(part, frame, screen, order=plan.order, run_length=tiling.row, tiling=tiling)
+
+
+def _window_kernel(part: Any, frame: np.ndarray, screen: Screen | None, plan: Plan) -> Runs:
+    if isinstance(part, jax.Array):
+        return _shard_kernel(part, frame, screen, plan)
+    kernel = programs.compiled(programs.window_sums, screen is not None)
+    cover, offset = devices.aligned_cover(part)
+    return kernel(cover, np.int32(offset), frame, screen, plan, part.shape)
+
+
+def _shard_kernel(labels: jax.Array, frame: np.ndarray, screen: Screen | None, plan: Plan) -> Runs:
+    kernel = programs.compiled(programs.shard_sums, screen is not None)
+    runs = kernel(labels, frame, screen, plan, _sharding(labels))
+    for field in runs:
+        if field is not None and field.is_fully_addressable:
+            field.copy_to_host_async()
+    return runs
 
 
 def _launch_resident(
-    labels: jax.Array, frame: Frame, screen: Screen | None, order: int, stream_length: int
+    labels: jax.Array, frame: np.ndarray, screen: Screen | None, order: int, group: int
 ) -> Launched:
     """Sum each shard on its own device. Only the sums travel."""
-    sharding = labels.sharding if devices.is_sharded(labels) else None
-    shard_length = labels.sharding.shard_shape(labels.shape)[0]
-    run_length = min(windows.group_length(stream_length), 2**30)
-    runs = _kernel(labels, frame, screen, sharding, order, run_length)
-    shard_starts = np.arange(0, len(labels), shard_length)[:, None]
-    starts = (shard_starts + np.arange(0, shard_length, run_length)).ravel()
-    return Launched(runs, starts, len(labels))
+    length, *channels = labels.sharding.shard_shape(labels.shape)
+    run_length = min(group, 1 << (length - 1).bit_length(), _LONGEST_RUN)
+    platform = next(iter(labels.devices())).platform
+    plan = _plan(platform, order, run_length, math.prod(channels))
+    screen = screen and screen.of(lambda where: jax.device_put(where, labels.sharding))
+    runs = _shard_kernel(labels, frame, screen, plan)
+    starts = np.arange(0, len(labels), length)[:, None] + np.arange(0, length, run_length)
+    return Launched(runs, slice(None), run_length, run_length, starts.ravel(), len(labels))
 
 
-def _fill(part: np.ndarray, span: int | None) -> np.ndarray:
-    """Return `part` as a C-contiguous native array, padded to the length `span`."""
-    ready = part.flags.c_contiguous and part.flags.aligned and part.dtype.isnative
-    if span is None or (ready and len(part) == span):
-        return part
-    filled = devices.aligned_empty((span, *part.shape[1:]), part.dtype.newbyteorder("="))
-    filled[: len(part)] = part
-    filled[len(part) :] = 0
-    return filled
-
-
-@functools.partial(jax.jit, static_argnums=(3, 4, 5), compiler_options=VECTORISE)
-def _kernel(
-    labels: jax.Array,
-    frame: Frame,
-    screen: Screen | None,
-    sharding: NamedSharding | None,
-    order: int,
-    run_length: int,
-) -> Runs:
-    local = functools.partial(run_sums, order=order, run_length=run_length, row_length=VECTOR_ROW)
-    if sharding is None or sharding.num_devices == 1:
-        return local(labels, frame, screen)
-    rows, *channels = tuple(sharding.spec) + (None,) * (labels.ndim - len(sharding.spec))
-    everywhere = PartitionSpec()
-    inputs = (
-        sharding.spec,
-        PartitionSpec(*channels),
-        screen and Screen(everywhere, everywhere, None if screen.where is None else sharding.spec),
-    )
-    outputs = PartitionSpec(*channels, rows)
-    if sharding.mesh.explicit_axes:  # then shard_map does not place its inputs by itself
-        placed = jax.tree.map(lambda spec: NamedSharding(sharding.mesh, spec), inputs)
-        labels, frame, screen = jax.sharding.reshard((labels, frame, screen), placed)
-    spread = jax.shard_map(
-        local, mesh=sharding.mesh, in_specs=inputs, out_specs=outputs, check_vma=False
-    )
-    return spread(labels, frame, screen)
-
-
-@functools.partial(jax.jit, static_argnums=(4, 5, 6), compiler_options=VECTORISE)
-def _covered_kernel(
-    cover: jax.Array,
-    offset: jax.Array,
-    frame: Frame,
-    screen: Screen | None,
-    shape: tuple[int, ...],
-    order: int,
-    run_length: int,
-) -> Runs:
-    labels = jax.lax.dynamic_slice(cover, (offset,), (math.prod(shape),)).reshape(shape)
-    return run_sums(
-        labels, frame, screen, order=order, run_length=run_length, row_length=VECTOR_ROW
-    )
+def _sharding(labels: jax.Array) -> Any:
+    return labels.sharding if devices.is_sharded(labels) else None

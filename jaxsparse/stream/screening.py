@@ -12,18 +12,31 @@ Bounds = tuple[float, float]
 NanPolicy = Literal["raise", "omit"]
 
 
-def screen_of(bounds: Bounds | None, where: Any = None) -> Screen:
-    """Check `bounds`, and return them and the mask as the kernel takes them."""
+def screen_of(bounds: Bounds | None, dtype: Any = np.float64, where: Any = None) -> Screen:
+    """Check `bounds`, and return them and the mask as the kernel takes them for such labels."""
     if bounds is None:
-        return Screen(-np.inf, np.inf, where)
+        return Screen(None, where)
     try:
         low, high = (end if isinstance(end, jax.core.Tracer) else float(end) for end in bounds)
-        valid = not (isinstance(low, float) and isinstance(high, float)) or low < high
+        traced = not (isinstance(low, float) and isinstance(high, float))
+        valid = traced or low < high
     except (TypeError, ValueError):
         valid = False
     if not valid:
         raise ValueError(f"bounds must be two numbers (low, high) with low < high, got {bounds!r}")
-    return Screen(low, high, where)
+    if traced:
+        return Screen((low, high), where)
+    return Screen(tuple(_as_labels(np.array([low, high]), np.dtype(dtype))), where)
+
+
+def _as_labels(ends: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Round bounds once, so that every path draws the line at the same label."""
+    if dtype.kind in "iu" and dtype.itemsize == 4:  # which float32 cannot tell apart
+        limits = np.iinfo(dtype)
+        low, high = max(np.ceil(ends[0]), limits.min), min(np.floor(ends[1]), limits.max)
+        return np.array([low, high] if low <= high else [1, 0], dtype.type)
+    with np.errstate(over="ignore"):
+        return ends if dtype.itemsize >= 8 else ends.astype(np.float32)
 
 
 def check_mask(where: Any, shape: tuple[int, ...]) -> Any:
@@ -60,7 +73,7 @@ def apply_nan_policy(state: PowerSums, nan_policy: NanPolicy) -> PowerSums:
             f"position {firsts.min():,}{place} (counting from 0); "
             "nan_policy='omit' (--nan-policy omit) leaves them out"
         )
-    tallies = state.tallies.copy()
+    tallies = state.tallies.copy(order="K")
     tallies[..., OMITTED] += tallies[..., INVALID]
     tallies[..., INVALID] = 0
     return state._replace(tallies=tallies, first_invalid=np.zeros_like(state.first_invalid))

@@ -99,7 +99,7 @@ def init(order: int = 16, shape: int | Sequence[int] = ()) -> PowerSums:
 
 def blank(order: int, shape: int | Sequence[int]) -> PowerSums:
     """Return `init`'s state, unpacked."""
-    order = checks.whole_number("order", order, 2, MAX_ORDER)
+    order = check_order(order)
     sizes = shape if isinstance(shape, Sequence) else (shape,)
     shape = tuple(checks.whole_number("each size in shape", size, 1) for size in sizes)
     if math.prod(shape) > MAX_CHANNELS:
@@ -107,12 +107,13 @@ def blank(order: int, shape: int | Sequence[int]) -> PowerSums:
             f"the limit is {MAX_CHANNELS:,} channels, got the shape {shape}; "
             "axis 0 must count the labels, and further axes the channels"
         )
+    # In Fortran order, as the kernel leaves them: NumPy is slow along a short innermost axis.
     return PowerSums(
         centre=np.zeros(shape),
         scale=np.ones(shape),
-        sums=np.zeros((*shape, GROUPS, order)),
-        tallies=np.zeros((*shape, GROUPS, 4), np.int64),
-        peaks=np.full((*shape, GROUPS, 2), LOWEST),
+        sums=np.zeros((*shape, GROUPS, order), order="F"),
+        tallies=np.zeros((*shape, GROUPS, 4), np.int64, order="F"),
+        peaks=np.full((*shape, GROUPS, 2), LOWEST, order="F"),
         ties=np.zeros((*shape, 2), np.int32),
         rounding=np.zeros((*shape, 2)),
         first_invalid=np.zeros(shape, np.int64),
@@ -154,6 +155,10 @@ def is_concrete(value: object) -> bool:
     return isinstance(value, np.ndarray | np.generic | jax.Array) and not isinstance(
         value, jax.core.Tracer
     )
+
+
+def check_order(order: object) -> int:
+    return checks.whole_number("order", order, 2, MAX_ORDER)
 
 
 def check_labels(labels: Array, shape: tuple[int, ...]) -> None:

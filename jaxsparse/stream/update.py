@@ -1,18 +1,20 @@
 """`update` and `merge`: pure functions that work alike eagerly and under jit, vmap and scan."""
 
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsparse.kernels.power_sums import run_sums
+from jaxsparse.kernels import tilings
+from jaxsparse.kernels.power_sums import Runs, Screen, frame_of, run_sums
 from jaxsparse.stream import algebra
 from jaxsparse.stream.accumulator import Accumulator
-from jaxsparse.stream.devices import on_accelerator
+from jaxsparse.stream.devices import is_sharded, on_accelerator
 from jaxsparse.stream.screening import Bounds, check_mask, screen_of
 from jaxsparse.stream.state import PowerSums, check_labels, pack, unpack
-from jaxsparse.stream.wide import LOWEST
+from jaxsparse.stream.wide import LOWEST, Wide
 from jaxsparse.stream.windows import group_length
 
 _SURVEY_SCALE = 2.0**16  # first-order sums of float32's largest labels must not overflow
@@ -47,13 +49,13 @@ def update(
         where = check_mask(_as_array(where), batch.shape)
     if len(batch) == 0:
         return sums
-    if _is_traced((batch, where, bounds)) or on_accelerator(batch):
+    if _is_traced((batch, where, bounds)) or (on_accelerator(batch) and not is_sharded(batch)):
         if isinstance(batch, np.ma.MaskedArray):
             batch, where = (
                 batch.data,
                 ~np.ma.getmaskarray(batch) & (True if where is None else where),
             )
-        return _traced_update(sums, batch, screen_of(bounds, where))
+        return _traced_update(sums, batch, screen_of(bounds, batch.dtype, where))
     # Host labels keep their own dtype, which JAX might round, and their length compiles nothing.
     traced_state = _is_traced(sums)
     with jax.ensure_compile_time_eval():
@@ -88,24 +90,33 @@ def merge(a: PowerSums, b: PowerSums, *more: PowerSums) -> PowerSums:
 
 
 @jax.jit
-def _traced_update(sums: PowerSums, labels: jax.Array, screen: Any) -> PowerSums:
+def _traced_update(sums: PowerSums, labels: jax.Array, screen: Screen) -> PowerSums:
     if sums.level.ndim:
         raise ValueError(f"these sums of shape {sums.shape} came out of vmap: update them in vmap")
+    sharding = jax.typeof(labels).sharding
+    if any(sharding.spec):  # explicit axes: leave the runs to the compiler, and replicate the sums
+        everywhere = sharding.update(spec=jax.sharding.PartitionSpec())
+        return jax.sharding.auto_axes(_traced_update, out_sharding=everywhere)(sums, labels, screen)
     labels = jax.lax.stop_gradient(labels)
     if labels.dtype == np.float64:  # the state cannot hold them, so they count as infinite
         labels = jnp.where(abs(labels) > -LOWEST, np.inf, labels)
     run_length = group_length(len(labels))
     starts = np.arange(0, len(labels), run_length)
 
-    def summed(centre: Any, scale: jax.Array, order: int) -> PowerSums:
-        frame = algebra.frame_of(centre, scale)
-        runs = run_sums(labels, frame, screen, order=order, run_length=run_length)
-        return algebra.from_runs(runs, centre, scale, starts, len(labels), labels.dtype)
+    tiling = tilings.traced(jax.default_backend(), math.prod(sums.shape), len(labels))
+
+    def summed(centre: Wide, scale: jax.Array, **what: Any) -> Runs:
+        frame = frame_of(*centre, scale)
+        return run_sums(labels, frame, screen, run_length=run_length, tiling=tiling, **what)
 
     # A first, cheap pass finds the frame: sums about a poor centre lose their high orders.
-    survey = summed(sums.centre, jnp.full_like(sums.scale, _SURVEY_SCALE), 1)
+    scale = jnp.full_like(sums.scale, _SURVEY_SCALE)
+    runs = summed(sums.centre, scale, order=1)
+    survey = algebra.from_runs(runs, sums.centre, scale, starts, len(labels), labels.dtype)
     centre, scale = algebra.pooled_frame(sums, survey)
-    added = survey._replace(centre=centre, scale=scale, sums=summed(centre, scale, sums.order).sums)
+    powers = summed(centre, scale, order=sums.order, sums_only=True).sums
+    powers = Wide.of(jnp.moveaxis(powers, (0, 1), (-1, -2)))
+    added = survey._replace(centre=centre, scale=scale, sums=powers)
     return algebra.append(algebra.reframe(sums, centre, scale), added, starts.astype(np.float32))
 
 

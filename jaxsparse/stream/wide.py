@@ -15,6 +15,7 @@ Array = Any  # a JAX or a NumPy array, or a pair of them
 
 LOWEST = float(np.finfo(np.float32).min)  # stands for the maximum of nothing
 _LOW_BITS = 24  # leaves room to add 127 low words in an int32
+_MANY_CHANNELS = 32  # from here on, `reduceat` is slower than a loop
 MAX_COUNT = 2 ** (31 + _LOW_BITS) - 1
 
 
@@ -30,6 +31,8 @@ class Wide(NamedTuple):
             low_bits = values & 0xFF
             return cls.of((values - low_bits).astype(np.float32)) + low_bits.astype(np.float32)
         high = values.astype(np.float32)
+        if isinstance(values, np.ndarray):  # without temporaries
+            return cls(high, np.subtract(values, high, out=np.empty_like(high)))
         return cls(high, (values - high.astype(values.dtype)).astype(np.float32))
 
     def __add__(self, other: Array) -> "Wide":  # type: ignore[override]
@@ -123,7 +126,13 @@ def _empty(like: jax.Array, size: int, fill: float) -> jax.Array:
 
 
 def _host_slots(op: np.ufunc, fill: float, values: Array, slots: Array, size: int) -> np.ndarray:
-    result = np.full((*values.shape[:-2], size, values.shape[-1]), fill, values.dtype)
-    used, starts = np.unique(slots, return_index=True)
-    result[..., used, :] = values if len(used) == len(slots) else op.reduceat(values, starts, -2)
+    starts = np.flatnonzero(np.concatenate([[True], slots[1:] != slots[:-1]]))
+    if len(starts) == len(slots) == size:
+        return values
+    result = np.full((*values.shape[:-2], size, values.shape[-1]), fill, values.dtype, order="F")
+    if values[..., 0, 0].size < _MANY_CHANNELS:
+        result[..., slots[starts], :] = op.reduceat(values, starts, axis=-2)
+    else:
+        for start, stop in zip(starts, [*starts[1:], len(slots)], strict=True):
+            op.reduce(values[..., start:stop, :], axis=-2, out=result[..., slots[start], :])
     return result

@@ -7,22 +7,33 @@ The groups are therefore the same however the labels were batched.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
+
 from jaxsparse.stream.state import GROUPS
 
-WINDOW_VALUES = 2**22  # about a millisecond of work
-NUMPY_VALUES = 2**15  # a stream this short is not worth compiling for
-_TAIL_VALUES = 2**12
-_PADDED_VALUES = 2**18  # a window this small is cheap to copy and pad
-_RUN_LENGTHS = (2**16, 2**12, 2**8, 2**4, 1)
+NUMPY_VALUES = 2**15  # so few labels are not worth compiling for
+_LAUNCH_VALUES = 2**18  # a launch costs about as much as summing so many
+_CPU_VALUES = 2**22  # a window that stays in the cache
+_MOST_VALUES = 2**24
+_FEWEST_ROWS = 2**10  # or a window's sums are nearly as large as its labels
 
 
 class Window(NamedTuple):
-    """The labels from `start` to `stop`, and how to sum them."""
+    """The labels from `start` to `stop`, and how to sum them.
+
+    Where they are fewer than `span`, earlier labels or padding fill the window, and the runs of
+    those are thrown away.
+    """
 
     start: int
     stop: int
-    run_length: int
     span: int | None  # the length that the kernel is compiled for; None for NumPy
+    run_length: int
+
+    @property
+    def first(self) -> int:
+        """Where the labels that the kernel reads begin."""
+        return self.stop - self.span if self.span and self.stop >= self.span else self.start
 
 
 def group_length(labels: int) -> int:
@@ -30,41 +41,38 @@ def group_length(labels: int) -> int:
     return 1 << (max(labels - 1, 0) // GROUPS).bit_length()
 
 
-def full_span(channels: int, devices: int) -> int:
-    """Return the length of the largest window."""
-    return _span(_run_lengths(channels, _RUN_LENGTHS[0])[0], channels, devices)
+def device_span(channels: int) -> int:
+    """Return how many rows make a full window on one device: a power of two."""
+    usual = _CPU_VALUES if jax.default_backend() == "cpu" else _MOST_VALUES
+    rows = max(usual // channels, min(_FEWEST_ROWS, _MOST_VALUES // channels))
+    return 1 << rows.bit_length() - 1
 
 
-def cut(length: int, stream_length: int, channels: int, devices: int) -> Iterator[Window]:
-    """Cover `length` labels, of a stream that will hold at least `stream_length`.
-
-    A `stream_length` of 0 asks for a single run.
-    """
-    longest = group_length(stream_length or GROUPS * length)
-    short_stream = stream_length * channels <= NUMPY_VALUES
-    run_lengths = [] if short_stream else _run_lengths(channels, longest)
-    start = 0
-    for run_length, shorter in zip(run_lengths, [*run_lengths[1:], 1], strict=False):
-        if (length - start) * channels <= _TAIL_VALUES:
-            break
-        span = _span(run_length, channels, devices)
-        while length - start >= span:
-            yield Window(start, start + span, run_length, span)
-            start += span
-        runs = (length - start) // run_length
-        if runs and (
-            span * channels <= _PADDED_VALUES or _span(shorter, channels, devices) == span
-        ):
-            yield Window(start, start + runs * run_length, run_length, span)
-            start += runs * run_length
-    if start < length:
-        yield Window(start, length, longest, None)
+def cut(length: int, group: int, channels: int, row: int, devices: int) -> Iterator[Window]:
+    """Cover `length` labels with runs no longer than a `group` or than the kernel's `row`."""
+    start, run_length, left_to_numpy = 0, row, NUMPY_VALUES
+    while run_length > min(group, device_span(channels)):
+        run_length = max(run_length // 4, 1)
+    while (length - start) * channels > left_to_numpy:
+        if stop := (length - start) // run_length * run_length:
+            span = _quickest_span(stop, run_length, channels, devices)
+            stop += start
+            for at in range(start, stop, span):
+                yield Window(at, min(at + span, stop), span, run_length)
+            start = stop
+        run_length, left_to_numpy = max(run_length // 16, 1), _LAUNCH_VALUES
+    piece = max(1 << (NUMPY_VALUES // channels).bit_length(), 16)  # its powers fit the cache
+    for at in range(start, length, piece):
+        yield Window(at, min(at + piece, length), None, min(group, piece))
 
 
-def _run_lengths(channels: int, longest: int) -> list[int]:
-    return [n for n in _RUN_LENGTHS if n <= longest and n * channels <= 4 * WINDOW_VALUES]
+def _quickest_span(length: int, run_length: int, channels: int, devices: int) -> int:
+    spans = [1 << (_MOST_VALUES // channels).bit_length() - 1]
+    while spans[-1] * channels > _LAUNCH_VALUES and spans[-1] >= 4 * run_length:
+        spans.append(spans[-1] // 4)
 
+    def cost(span: int) -> int:
+        padding = span if span > length else 0
+        return -(-length // span) * (span * channels + _LAUNCH_VALUES) + padding * channels
 
-def _span(run_length: int, channels: int, devices: int) -> int:
-    runs = min(max(WINDOW_VALUES // (run_length * channels), 1), GROUPS)
-    return run_length * (1 << runs.bit_length() - 1) * devices
+    return min((span * devices for span in spans), key=cost)

@@ -1,0 +1,73 @@
+"""The order in which the power-sum kernel adds labels, which sets its speed and its rounding.
+
+No tiling adds more than about 128 labels one after another in float32.
+"""
+
+import functools
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+_CHAIN = 128
+_CACHED_VALUES = 2**19  # for each core
+_WORTH_UNROLLING = 2**17  # values in a traced batch; below this, compile time matters more
+
+
+class Tiling(NamedTuple):
+    """A row of labels, seen as an array of the shape (slices, depth, lanes). All powers of two."""
+
+    slices: int = 1  # added by unrolled code
+    depth: int = 1  # added by the reduce's loop
+    lanes: int = 1  # kept apart, and added afterwards
+
+    @property
+    def row(self) -> int:
+        return self.slices * self.depth * self.lanes
+
+    def within(self, length: int) -> "Tiling":
+        """Return this tiling cut down to rows of at most `length`."""
+        slices = min(self.slices, length)
+        depth = min(self.depth, length // slices)
+        return Tiling(slices, depth, min(self.lanes, length // (slices * depth)))
+
+
+SCALAR = Tiling(depth=64)
+
+
+def alone(platform: str, channels: int) -> Tiling:
+    """Return the tiling for the programs that hold the kernel alone."""
+    if platform == "cpu":
+        # Channels lie side by side in memory, so vectors must run across them.
+        return _across(32, channels) if channels > 1 else Tiling(depth=_CHAIN * vector_lanes())
+    if platform == "gpu" and channels == 1:
+        return Tiling(slices=4, depth=4096)  # each row is a tree over a block of threads
+    # With a deeper loop across channels, XLA writes every power out to a GPU's memory.
+    return Tiling(8, 16, _across(1, channels).lanes)
+
+
+def block(platform: str, channels: int) -> int | None:
+    """Return how many rows such a program should sum at a time; None for all."""
+    if platform != "cpu" or channels == 1:
+        return None
+    rows = max(_CACHED_VALUES * (os.cpu_count() or 1) // channels, alone(platform, channels).row)
+    return 1 << rows.bit_length() - 1
+
+
+def traced(platform: str, channels: int, length: int) -> Tiling:
+    """Return the tiling inside a caller's jit. It is sound wherever that ends up running."""
+    if length * channels < _WORTH_UNROLLING:
+        return SCALAR
+    return _across(16, channels) if platform == "cpu" else alone("any", channels)
+
+
+@functools.cache
+def vector_lanes() -> int:
+    """Return how many float32 numbers this processor's widest vector holds."""
+    extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    found = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    return 16 if found & {"AVX512_SKX", "X86_V4"} else 8 if found & {"AVX2", "X86_V3"} else 4
+
+
+def _across(slices: int, channels: int) -> Tiling:
+    return Tiling(slices, 1, max(8, 128 >> (channels.bit_length() - 1)))
