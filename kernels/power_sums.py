@@ -50,14 +50,17 @@ _KINDS = Runs("add", "min", "max", "add", "min")  # how each field combines
 _NUMPY_UFUNCS = {"add": np.add, "min": np.minimum, "max": np.maximum}
 
 
-def frame_of(centre: Array, residue: Array, scale: Array) -> Array:
+def frame_of(centre: Array, residue: Array | None, scale: Array) -> Array:
     """Return z = (y − centre − residue) / scale as the kernel takes it, for each channel.
 
     The scale is a power of two, so these terms are exact. They are worked out here, where
-    fast-math cannot see them, or it would round the residue into the centre.
+    fast-math cannot see them, or it would round the residue into the centre. Without a residue
+    the kernel is quicker, but 32-bit integers need one.
     """
     xp = _namespace(scale)
-    return xp.asarray([centre / 2, 2 / scale, residue / scale], np.float32)
+    if residue is None:
+        return xp.asarray([1 / scale, centre / scale], np.float32)
+    return xp.asarray([2 / scale, centre / 2, residue / scale], np.float32)
 
 
 def run_sums(
@@ -144,8 +147,8 @@ def _row_sums(
     xp, (slices, depth, lanes), channels = _namespace(labels), tiling, labels.shape[1:]
     rows, width = len(labels) // tiling.row, lanes * math.prod(channels)
     across = (width,) if width > 1 else ()  # the lanes of all channels, side by side
-    frame = xp.tile(frame.reshape(3, -1), (1, lanes)) if lanes > 1 else frame
-    frame = frame.reshape(3, 1, 1, *across)
+    frame = xp.tile(frame.reshape(len(frame), -1), (1, lanes)) if lanes > 1 else frame
+    frame = frame.reshape(-1, 1, 1, *across)
     # XLA's CPU backend gives one loop several outputs only in a reduce. With nothing to reduce,
     # each label is therefore given twice; LLVM does the work once, and vectorises across lanes.
     copies = 2 if depth == 1 < slices else 1
@@ -191,13 +194,7 @@ def _terms(
     xp = _namespace(labels)
     values = labels.astype(np.float64 if labels.dtype.itemsize == 8 else np.float32, copy=False)
     ranked = labels if labels.dtype.kind in "iu" and labels.dtype.itemsize <= 4 else values
-    half_centre, gain, offset = frame.astype(values.dtype)
-    if labels.dtype in (np.int32, np.uint32):
-        z = _exact_difference(labels, 2 * half_centre) * (gain / 2) - offset
-    elif screen is None:
-        z = (values - 2 * half_centre) * (gain / 2) - offset
-    else:  # one product more, and no overflow between labels at both ends of float32's range
-        z = (values / 2 - half_centre) * gain - offset
+    z = _framed(labels, values, frame.astype(values.dtype))
     if screen is None:
         return Runs(powers(z, order), [ranked], [ranked])
 
@@ -219,13 +216,20 @@ def _terms(
 _traced_terms = jax.jit(_terms, static_argnums=(4, 5))  # traced once for all the slices
 
 
-def _exact_difference(labels: jax.Array, centre: jax.Array) -> jax.Array:
-    """Return labels − centre in float32, for 32-bit integers that float32 would round."""
-    limits = np.iinfo(labels.dtype)
-    near = jnp.clip(jnp.round(centre), float(limits.min), float(limits.max - 255))
-    whole = near.astype(labels.dtype)
-    size = (jnp.maximum(labels, whole) - jnp.minimum(labels, whole)).view(np.uint32)
-    return jnp.where(labels < whole, -1.0, 1.0) * size.astype(np.float32) - (centre - near)
+def _framed(labels: Array, values: Array, frame: Array) -> Array:
+    """Return z, from the labels and their `values` as floats."""
+    if labels.dtype in (np.int32, np.uint32):  # too wide for float32: subtract as integers
+        gain, half_centre, offset = frame
+        limits, centre = np.iinfo(labels.dtype), 2 * half_centre
+        near = jnp.clip(jnp.round(centre), float(limits.min), float(limits.max - 255))
+        whole = near.astype(labels.dtype)
+        size = (jnp.maximum(labels, whole) - jnp.minimum(labels, whole)).view(np.uint32)
+        difference = jnp.where(labels < whole, -1.0, 1.0) * size.astype(np.float32)
+        return difference * (gain / 2) - ((centre - near) * (gain / 2) + offset)
+    if len(frame) == 2:  # with one operation more, XLA writes z out to a GPU's memory
+        return values * frame[0] - frame[1]
+    gain, half_centre, offset = frame  # halves cannot overflow
+    return (values / 2 - half_centre) * gain - offset
 
 
 def _combine(a: Runs, b: Runs) -> Runs:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 
-from .power_sums import Runs, Screen, concatenate, fold, run_sums
+from .power_sums import Runs, Screen, concatenate, fold, frame_of, run_sums
 from .tilings import Tiling
 
 
@@ -91,6 +91,19 @@ def every(labels: jax.Array, step: int, sharding: NamedSharding | None) -> jax.A
     if sharding is None:
         return local(labels)
     return _on_each_shard(local, sharding, (sharding.spec,), sharding.spec, labels)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def guess_frame(labels: jax.Array, step: int) -> tuple[jax.Array, jax.Array]:
+    """Return a frame from one row in `step`, without waiting for the host, and those rows."""
+    rows = every(labels, step, None)
+    values = rows.astype(jnp.float32)
+    centre = values[0] + (values - values[:1]).mean(axis=0)
+    reach = abs(values - centre[None]).max(axis=0)
+    usable = (reach > 2.0**-100) & (reach < 2.0**100)
+    scale = (2 * reach).view(jnp.int32) >> 23 << 23  # the next power of two
+    frame = frame_of(jnp.where(usable, centre, 0), None, jnp.where(usable, scale.view("f4"), 1))
+    return frame, rows
 
 
 def _in_blocks(

@@ -11,6 +11,7 @@ import numpy as np
 
 _CHAIN = 128
 _CACHED_VALUES = 2**19  # for each core
+_BLOCK_VALUES = 2**27  # on an accelerator
 _WORTH_UNROLLING = 2**17  # values in a traced batch; below this, compile time matters more
 
 
@@ -46,12 +47,15 @@ def alone(platform: str, channels: int) -> Tiling:
     return Tiling(8, 16, _across(1, channels).lanes)
 
 
-def block(platform: str, channels: int) -> int | None:
-    """Return how many rows such a program should sum at a time; None for all."""
-    if platform != "cpu" or channels == 1:
+def block(platform: str, channels: int, fused: bool) -> int | None:
+    """Return how many rows such a program should sum at a time; None for all.
+
+    `fused` says that an accelerator needs no temporary as large as the labels.
+    """
+    if channels == 1 and (platform == "cpu" or fused):
         return None
-    rows = max(_CACHED_VALUES * (os.cpu_count() or 1) // channels, alone(platform, channels).row)
-    return 1 << rows.bit_length() - 1
+    values = _CACHED_VALUES * (os.cpu_count() or 1) if platform == "cpu" else _BLOCK_VALUES
+    return 1 << max(values // channels, alone(platform, channels).row).bit_length() - 1
 
 
 def traced(platform: str, channels: int, length: int) -> Tiling:

@@ -84,6 +84,13 @@ def best_frame(
     least, most = (np.where(filled, end, centre) for end in (totals.least, totals.most))
     mean = centre + scale * totals.sums[0] / totals.labels
     mean = np.minimum(np.maximum(np.where(np.isfinite(mean), mean, centre), least), most)
+    # A centre that float32 holds makes the kernel quicker, and is nearly always close enough.
+    rounded = mean.astype(np.float32)
+    spread = (most - least) / 8
+    if len(totals.sums) > 1:
+        mean_z, square = totals.sums[:2] / totals.labels
+        spread = np.fmin(spread, np.sqrt(np.maximum(square - mean_z**2, 0)) * scale)
+    mean = np.where(abs(rounded - mean) < spread / 1024, rounded, mean)
     mean, reach = algebra.frame_around(mean, least, most)
     return mean, np.where(filled, reach, scale)
 

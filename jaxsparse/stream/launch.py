@@ -29,7 +29,7 @@ class Launched(NamedTuple):
 
 
 def launch(
-    labels: Any, frame: np.ndarray, screen: Screen | None, order: int, stream_length: int
+    labels: Any, frame: Any, screen: Screen | None, order: int, stream_length: int
 ) -> list[Launched]:
     """Start summing `labels`, which must stay unchanged until `collect` returns.
 
@@ -59,7 +59,7 @@ def collect(launched: list[Launched]) -> tuple[Runs, np.ndarray]:
 
 def sample(labels: Any, where: Any, rows: int) -> tuple[np.ndarray, np.ndarray | None]:
     """Return about so many rows from all over `labels`, and their mask, on the host."""
-    step = max(len(labels) // rows - 1, 1) | 1  # odd, so that it seldom meets a period of theirs
+    step = _step(len(labels), rows)
     if isinstance(labels, np.ndarray):
         return labels[::step], None if where is None else where[::step]
 
@@ -69,6 +69,20 @@ def sample(labels: Any, where: Any, rows: int) -> tuple[np.ndarray, np.ndarray |
     with _own_settings(labels.dtype):
         mask = None if where is None else taken(jax.device_put(where, labels.sharding))
         return taken(labels), mask
+
+
+def guess_frame(labels: Any, rows: int) -> tuple[jax.Array, jax.Array] | None:
+    """Start finding a first frame and a sample on the labels' accelerator, where that can be."""
+    if isinstance(labels, np.ndarray) or devices.is_sharded(labels):
+        return None
+    if not fits_float32(labels.dtype):
+        return None
+    with _own_settings(labels.dtype):
+        return programs.guess_frame(labels, _step(len(labels), rows))
+
+
+def fits_float32(dtype: np.dtype) -> bool:
+    return dtype.itemsize < 4 or dtype.type is np.float32
 
 
 def lies_by_column(labels: np.ndarray) -> bool:
@@ -100,10 +114,14 @@ def _own_settings(dtype: np.dtype) -> Iterator[None]:
 
 
 def _plan(
-    platform: str, order: int, run_length: int, channels: int, by_column: bool = False
+    platform: str, order: int, run_length: int, channels: int, fused: bool, by_column: bool = False
 ) -> Plan:
-    tiling, block = tilings.alone(platform, channels), tilings.block(platform, channels)
+    tiling, block = tilings.alone(platform, channels), tilings.block(platform, channels, fused)
     return Plan(order, run_length, tiling, block, by_column)
+
+
+def _step(length: int, rows: int) -> int:
+    return max(length // rows - 1, 1) | 1  # odd, so that it seldom meets a period of the labels
 
 
 def _fetch(array: Any) -> np.ndarray:
@@ -115,11 +133,12 @@ def _fetch(array: Any) -> np.ndarray:
 
 
 def _launch_host(
-    labels: np.ndarray, frame: np.ndarray, screen: Screen | None, order: int, group: int
+    labels: np.ndarray, frame: Any, screen: Screen | None, order: int, group: int
 ) -> list[Launched]:
     channels = math.prod(labels.shape[1:])
     by_column = lies_by_column(labels) and (screen is None or screen.where is None)
-    plan = _plan(jax.default_backend(), order, group, 1 if by_column else channels, by_column)
+    across = 1 if by_column else channels
+    plan = _plan(jax.default_backend(), order, group, across, fused=True, by_column=by_column)
     cuts = list(
         windows.cut(len(labels), group, channels, plan.tiling.row, jax.local_device_count())
     )
@@ -156,7 +175,7 @@ def _placed(values: np.ndarray, window: windows.Window, by_column: bool = False)
     return part if jax.default_backend() == "cpu" else jax.device_put(part)
 
 
-def _numpy_kernel(part: np.ndarray, frame: np.ndarray, screen: Screen | None, plan: Plan) -> Runs:
+def _numpy_kernel(part: np.ndarray, frame: Any, screen: Screen | None, plan: Plan) -> Runs:
     # NumPy is quick only along a long, contiguous axis.
     few_channels = part[0].size < min(plan.run_length, len(part))
     part = part.astype(np.float64, order="F" if few_channels else "C")
@@ -165,7 +184,7 @@ def _numpy_kernel(part: np.ndarray, frame: np.ndarray, screen: Screen | None, pl
         return run_sums(part, frame, screen, order=plan.order, run_length=tiling.row, tiling=tiling)
 
 
-def _window_kernel(part: Any, frame: np.ndarray, screen: Screen | None, plan: Plan) -> Runs:
+def _window_kernel(part: Any, frame: Any, screen: Screen | None, plan: Plan) -> Runs:
     if isinstance(part, jax.Array):
         return _shard_kernel(part, frame, screen, plan)
     kernel = programs.compiled(programs.window_sums, screen is not None)
@@ -173,7 +192,7 @@ def _window_kernel(part: Any, frame: np.ndarray, screen: Screen | None, plan: Pl
     return kernel(cover, np.int32(offset), frame, screen, plan, part.shape)
 
 
-def _shard_kernel(labels: jax.Array, frame: np.ndarray, screen: Screen | None, plan: Plan) -> Runs:
+def _shard_kernel(labels: jax.Array, frame: Any, screen: Screen | None, plan: Plan) -> Runs:
     kernel = programs.compiled(programs.shard_sums, screen is not None)
     runs = kernel(labels, frame, screen, plan, _sharding(labels))
     for field in runs:
@@ -183,13 +202,14 @@ def _shard_kernel(labels: jax.Array, frame: np.ndarray, screen: Screen | None, p
 
 
 def _launch_resident(
-    labels: jax.Array, frame: np.ndarray, screen: Screen | None, order: int, group: int
+    labels: jax.Array, frame: Any, screen: Screen | None, order: int, group: int
 ) -> Launched:
     """Sum each shard on its own device. Only the sums travel."""
     length, *channels = labels.sharding.shard_shape(labels.shape)
     run_length = min(group, 1 << (length - 1).bit_length(), _LONGEST_RUN)
     platform = next(iter(labels.devices())).platform
-    plan = _plan(platform, order, run_length, math.prod(channels))
+    fused = screen is None and len(frame) == 2 and order <= 16 and fits_float32(labels.dtype)
+    plan = _plan(platform, order, run_length, math.prod(channels), fused)
     screen = screen and screen.of(lambda where: jax.device_put(where, labels.sharding))
     runs = _shard_kernel(labels, frame, screen, plan)
     starts = np.arange(0, len(labels), length)[:, None] + np.arange(0, length, run_length)

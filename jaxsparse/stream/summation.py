@@ -5,7 +5,7 @@ only if its sums show that this was wrong. The state, which is large when there 
 is visited only now and then.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,12 @@ from jaxsparse.stream.wide import Wide
 _MOST_ATTEMPTS = 8
 
 
+class _Stretch(NamedTuple):
+    labels: Any
+    screen: Screen
+    stream_length: int  # at least
+
+
 class Summation:
     """An unpacked state, the runs waiting to join it, and the stretch that is being summed."""
 
@@ -30,7 +36,7 @@ class Summation:
         self._waiting: list[tuple[Runs, np.ndarray]] = []  # with their places after the state's end
         self._waiting_length = 0
         self._dtype = np.dtype(np.float32)  # of the waiting labels
-        self._running: tuple[Any, Screen, int, list[launch.Launched]] | None = None
+        self._running: tuple[_Stretch, list[launch.Launched]] | None = None
         self._screening = False  # whether the last stretch had labels to leave out
         self._drifting = False  # whether the frame will soon stop suiting the labels
 
@@ -41,29 +47,27 @@ class Summation:
         if labels.dtype != self._dtype:
             self._settle()
             self._dtype = labels.dtype
+        self.seen += len(labels)
+        self._screening |= where is not None
+        stretch = _Stretch(labels, screen, max(stream_length, self.seen))
         with np.errstate(all="ignore"):
-            pilot = self._pilot(labels, screen) if self._totals is None else None
-            if self._drifting and self._totals is not None:
+            if self._totals is None:
+                self._start_first(stretch)
+                return
+            if self._drifting:
                 self._reframe(self._totals)
-            self._screening |= where is not None
-            self.seen += len(labels)
-            self._launch(labels, screen, max(stream_length, self.seen))
-            if pilot is not None:  # while the kernel runs
-                self._state.rounding[..., 0] = framing.grid_step(*pilot)
+            self._launch(stretch)
 
     def finish(self) -> None:
         """Wait for the stretch that was started, and repeat it until its sums can be trusted."""
         if self._running is None:
             return
-        labels, screen, stream_length, _ = self._running
+        stretch = self._running[0]
         with np.errstate(all="ignore"):  # overflow shows in the totals
             for _ in range(_MOST_ATTEMPTS):
-                launched, self._running = self._running[-1], None
-                if self._accept(*launch.collect(launched), screen):
-                    self._waiting_length += len(labels)
+                if self._accept():
                     break
-                self._launch(labels, screen, stream_length)
-                assert self._running is not None
+                self._launch(stretch)
             else:
                 raise ArithmeticError("found no centre and scale that suit these labels")
         if sum(len(starts) for _, starts in self._waiting) > 2 * GROUPS:
@@ -77,26 +81,43 @@ class Summation:
             framing.check_spread(self._totals)
         return self._state
 
-    def _pilot(self, labels: Any, screen: Screen) -> tuple[np.ndarray, np.ndarray | None]:
-        """Take the first frame from a sample. Return labels, and their mask, to seek a grid in."""
-        sample, mask = launch.sample(labels, screen.where, framing.PILOT_ROWS)
-        totals = Totals.of_sample(sample, screen._replace(where=mask))
-        framing.check_size(totals, labels.dtype)
-        self._screening = bool((totals.labels < len(sample)).any())
-        centre, scale = framing.best_frame(totals, self._state.centre, self._state.scale)
-        rounding = self._state.rounding.copy()
-        self._state = self._state._replace(centre=centre, scale=scale, rounding=rounding)
-        return (labels, screen.where) if isinstance(labels, np.ndarray) else (sample, mask)
+    def _start_first(self, stretch: _Stretch) -> None:
+        """Take the first frame from a sample, and look for a grid while the kernel runs."""
+        labels, screen, _ = stretch
+        guess = None if self._screening else launch.guess_frame(labels, framing.PILOT_ROWS)
+        if guess is not None:
+            self._launch(stretch, guess[0])
+            (gain, shift), sample, mask = np.asarray(guess[0], float), np.asarray(guess[1]), None
+            self._state = self._state._replace(centre=shift / gain, scale=1 / gain)
+        else:
+            sample, mask = launch.sample(labels, screen.where, framing.PILOT_ROWS)
+            totals = Totals.of_sample(sample, screen._replace(where=mask))
+            framing.check_size(totals, labels.dtype)
+            self._screening |= bool((totals.labels < len(sample)).any())
+            self._reframe(totals)
+            self._launch(stretch)
+        if isinstance(labels, np.ndarray):  # the first labels do not depend on the batching
+            sample, mask = labels, screen.where
+        rounding = np.zeros_like(self._state.rounding)
+        rounding[..., 0] = framing.grid_step(sample, mask)
+        self._state = self._state._replace(rounding=rounding)
 
-    def _launch(self, labels: Any, screen: Screen, stream_length: int) -> None:
-        frame = frame_of(*Wide.of(self._state.centre), self._state.scale)
+    def _launch(self, stretch: _Stretch, frame: Any = None) -> None:
+        labels, screen, stream_length = stretch
+        if frame is None:
+            centre, residue = Wide.of(self._state.centre)
+            plain = not residue.any() and labels.dtype.type not in (np.int32, np.uint32)
+            frame = frame_of(centre, None if plain else residue, self._state.scale)
         launched = launch.launch(
             labels, frame, screen if self._screening else None, self._state.order, stream_length
         )
-        self._running = labels, screen, stream_length, launched
+        self._running = stretch, launched
 
-    def _accept(self, runs: Runs, starts: np.ndarray, screen: Screen) -> bool:
-        """Keep a stretch's runs, or else get ready to sum it again."""
+    def _accept(self) -> bool:
+        """Keep the running stretch's sums, or else get ready to sum it again."""
+        assert self._running is not None
+        ((labels, screen, _), launched), self._running = self._running, None
+        runs, starts = launch.collect(launched)
         totals = Totals.of_runs(runs)
         if not (self._screening or totals.pass_unscreened(screen)):
             self._screening = True
@@ -110,6 +131,7 @@ class Summation:
         self._totals, self._drifting = totals, error > 1 / 2
         self._screening = self._screening and bool(runs.tallies[INVALID:].any())
         self._waiting.append((runs, starts + self._waiting_length))
+        self._waiting_length += len(labels)
         return True
 
     def _reframe(self, totals: Totals) -> None:

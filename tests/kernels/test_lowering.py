@@ -1,0 +1,107 @@
+"""Every kernel lowers for CUDA and for TPU, neither of which need be at hand."""
+
+import functools
+import importlib
+import inspect
+import pkgutil
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxsparse as js
+from jaxsparse import kernels
+from jaxsparse.kernels import (
+    bell,
+    bit_counts,
+    filtering,
+    greedy,
+    halfspaces,
+    power_sums,
+    programs,
+    tilings,
+)
+
+
+def array(*shape, dtype=np.float32):
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def plan(platform, channels):
+    block = tilings.block(platform, channels, fused=False)
+    return programs.Plan(16, 2**16, tilings.alone(platform, channels), block)
+
+
+BLOCK = filtering.Block(array(64, 3), array(64), array(64))
+VIEW = filtering.View(array(3), array(3, 2), array())
+SCREEN = power_sums.Screen((array(), array()), array(2**28, 3, dtype=bool))
+CALLS = [  # a kernel, its arrays, and its static arguments
+    (bell.moments_to_cumulants, [array(7)], {}),
+    (bell.cumulants_to_moments, [array(7)], {}),
+    (bit_counts.lane_counts, [array(100, 8, dtype=np.uint8)], {"lanes": 4}),
+    (
+        bit_counts.folded_lane_counts,
+        [array(2**14, dtype=np.uint8), array(dtype=np.int32)],
+        {"shape": (4, 8)},
+    ),
+    (filtering.moments, [BLOCK], {}),
+    (filtering.lengths, [BLOCK, VIEW], {}),
+    (filtering.pull, [BLOCK, VIEW], {}),
+    (filtering.histograms, [BLOCK, VIEW], {}),
+    (filtering.thin, [BLOCK, VIEW, array(3, filtering.BINS)], {}),
+    (greedy.greedy_magnitudes, [array(9)], {"orders": (8, 4)}),
+    (halfspaces.shallow_directions, [array(64, 3), array(3), array(3, 16)], {}),
+    (halfspaces.deep_point, [array(64, 3), array(3, 16)], {}),
+    (halfspaces.worst_distances, [array(64, 3), array(3, 16), array(5), array(16, 5)], {}),
+    (halfspaces.kolmogorov_distances, [array(16, 7), array(7), array(5)], {}),
+    (power_sums.run_sums, [array(999), array(3), None], {"order": 4, "run_length": 256}),
+    (programs.every, [array(999)], {"step": 7, "sharding": None}),
+    (programs.guess_frame, [array(999, dtype=jnp.bfloat16)], {"step": 7}),
+    (
+        programs.window_sums,
+        [array(2**17, dtype=np.int32), array(dtype=np.int32), array(3), None],
+        {"plan": plan("gpu", 1), "shape": (2**16,)},
+    ),
+    (
+        programs.shard_sums,
+        [array(2**28, 3, dtype=np.int16), array(2, 3), SCREEN],
+        {"plan": plan("tpu", 3), "sharding": None},
+    ),
+]
+# These are parts of the kernels above, or choose their settings.
+PARTS = {"frame_of", "concatenate", "fold", "powers", "compiled"}
+
+
+def lowered(function, *arguments):
+    exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*arguments)
+    text = exported.mlir_module()
+    assert "f64" not in text
+    assert "callback" not in text
+    return text
+
+
+@pytest.mark.parametrize(("kernel", "arrays", "static"), CALLS, ids=[c[0].__name__ for c in CALLS])
+def test_kernel_lowers_without_a_rounded_product(kernel, arrays, static):
+    text = lowered(functools.partial(kernel, **static), *arrays)
+    assert all("HIGHEST" in line for line in text.splitlines() if "dot_general " in line)
+
+
+def test_no_kernel_is_left_out():
+    listed = {kernel for kernel, _, _ in CALLS}
+    for found in pkgutil.iter_modules(kernels.__path__, "jaxsparse.kernels."):
+        module = importlib.import_module(found.name)
+        for name, value in vars(module).items():
+            own = inspect.isfunction(inspect.unwrap(value)) and value.__module__ == found.name
+            if own and not name.startswith("_") and module is not tilings:
+                assert value in listed or name in PARTS, f"add {found.name}.{name} to CALLS"
+
+
+def test_update_and_merge_lower_without_a_branch_or_a_product():
+    def step(sums, labels, where):
+        return js.merge(sums, js.update(sums, labels, where, bounds=(-5, 5)))
+
+    arguments = js.init(4), array(2**17 + 70), array(2**17 + 70, dtype=bool)
+    assert "dot_general" not in lowered(step, *arguments)
+    assert not re.search(r"\b(cond|while|scan)\[", str(jax.make_jaxpr(step)(*arguments)))

@@ -1,0 +1,97 @@
+"""The host loop's windows, stages and repeats, and the kernel's fast-math, against plain NumPy."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxsparse as js
+from jaxsparse.stream import devices, windows
+from jaxsparse.stream.accumulator import Accumulator
+from jaxsparse.stream.state import KEPT, unpack
+from tests.reference import assert_moments_match
+
+LABELS = np.random.default_rng(0).gamma(4, 5, 300_011).astype(np.float32)
+
+
+@given(st.integers(1, 2**26), st.sampled_from([1, 3, 700, 65_536]), st.sampled_from([1, 6, 8]))
+def test_windows_cover_the_labels_once(values, channels, device_count):
+    length, position = -(-values // channels), 0
+    group = windows.group_length(length)
+    for window in windows.cut(length, group, channels, 2048, device_count):
+        assert window.start == position
+        for start in range(window.start, window.stop, window.run_length)[:2]:
+            assert start // group == (min(start + window.run_length, window.stop) - 1) // group
+        if window.span:
+            assert window.span % (window.run_length * device_count) == 0
+            assert (window.start - window.first) % window.run_length == 0
+            assert window.first >= 0 and window.stop - window.first <= window.span
+        position = window.stop
+    assert position == length
+
+
+@pytest.mark.parametrize("strided", [False, True])
+def test_a_drifting_stream_of_several_stages(strided):
+    labels = np.resize(LABELS, 3 * 2**22 + 77) + np.linspace(0, 300, 3 * 2**22 + 77, dtype="f4")
+    labels[9_000_001] = np.nan
+    source = np.repeat(labels, 2)[::2] if strided else iter(np.array_split(labels, 1000))
+    sums = js.accumulate(source, 4, nan_policy="omit")
+    assert_moments_match(js.moments(sums), np.delete(labels, 9_000_001))
+    groups = [np.isfinite(labels[at : at + 2**18]).sum() for at in range(0, len(labels), 2**18)]
+    assert unpack(sums).tallies[: len(groups), KEPT].tolist() == groups
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_fast_math_hides_no_invalid_label(bad):
+    for place in 1, 2047, 262_143, 290_001, len(LABELS) - 1:
+        labels = LABELS.copy()
+        labels[place] = bad
+        with pytest.raises(ValueError, match=f"1 label is NaN.* position {place:,} "):
+            js.accumulate(labels, 4)
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [("f4", 2**23), ("i4", -(2**31)), ("u4", 2**32 - 3)])
+def test_fast_math_keeps_a_centre_that_float32_cannot_hold(dtype, offset):
+    steps = (LABELS > 15).astype(int) + (LABELS > 40)
+    labels = (steps + offset).astype(dtype)
+    sums = js.accumulate(labels, 4)
+    assert js.cumulants(sums)[1] - offset == pytest.approx(steps.mean(), abs=1e-4)
+    assert_moments_match(js.moments(sums), steps)
+
+
+def test_bounds_draw_one_line_on_every_path():
+    floats, integers = np.float32([0.1, 0.05, 0.2]), np.int32([0, -1, 1]) + 10**9
+    for values, bounds in (floats, (0, 0.1)), (integers, (0, 10**9 + 0.5)):
+        for repeats in 1, 100_000:
+            assert js.accumulate(np.tile(values, repeats), 4, bounds=bounds).dropped == repeats
+
+
+def test_labels_at_both_ends_of_float32():
+    labels = np.where(LABELS > 30, np.float32(3e38), np.float32(-3e38))
+    assert_moments_match(js.moments(js.accumulate(labels, 4)), labels)
+
+
+def test_many_channels_in_blocks_with_an_invalid_label():
+    labels = np.resize(LABELS, (40_001, 100))
+    assert_moments_match(js.moments(js.accumulate(labels, 3)), labels)
+    labels[33_333, 7] = np.inf
+    with pytest.raises(ValueError, match="position 33,333 of channel 7 "):
+        js.accumulate(labels, 3)
+
+
+@pytest.mark.parametrize("change", ["none", "offset", "constant", "invalid"])
+def test_labels_that_stay_on_their_device(monkeypatch, change):
+    monkeypatch.setattr(devices, "on_host", lambda array: False)  # as on an accelerator
+    labels = {"offset": LABELS.round() + 2**23, "constant": 0 * LABELS + 7}.get(change, LABELS)
+    on_device = jnp.asarray(labels[: 2**17])
+    accumulator = Accumulator(4)
+    accumulator.add(on_device.at[0].set(np.nan) if change == "invalid" else on_device)
+    found = js.moments(accumulator.result(), nan_policy="omit")
+    assert_moments_match(found, labels[change == "invalid" : 2**17])
+
+
+def test_constant_labels_are_summed_while_tracing():
+    sums = jax.jit(lambda sums: js.update(sums, LABELS))(js.init(4))
+    assert_moments_match(js.moments(sums), LABELS)
