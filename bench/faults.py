@@ -9,10 +9,11 @@ from bench.studies import arguments, in_parallel, rng_for
 from bench.truths import LAWS, unit
 from jaxsparse import laws, simulate
 
-COUNTS = (1000, 10_000, 200_000)
+COUNTS = (200, 1000, 10_000, 200_000)
 TRUTHS = [
     Truth("sparse", (1.0,), 1),
     Truth("sparse-uniform", (0.8, 0.6), 2, LAWS["uniform"], laws.normal(0.3)),
+    Truth("sparse-laplace", (1.0,), 1, LAWS["laplace"], laws.normal(0.3)),
     Truth("just-far", (0.93,), 1, dust=0.13),
     Truth("far", unit([3, 2, 1.2, 1, 0.6]), 2),
     Truth("dense", unit([1] * 30), 3, noise=laws.normal(0.3)),
@@ -58,12 +59,17 @@ FAULTS = {
     "0.1% of labels at 5 sd": _glitches(0.001, 5),
     "1% of labels at 4 sd": _glitches(0.01, 4),
     "a burst of 1% at 3x": _burst,
+    "5% jolted by 1 sd": _added(
+        lambda t, rng: rng.normal(size=len(t)) * (rng.random(len(t)) < 0.05), 1
+    ),
     "0.1% clipped": _clipped(0.001),
     "1% clipped": _clipped(0.01),
     "10% clipped": _clipped(0.1),
+    "40% clipped": _clipped(0.4),
     "2% clipped, one side": _clipped(0.04, both=False),
     "ramp of ±0.1 sd": _added(lambda t, rng: t, 0.1),
     "ramp of ±0.6 sd": _added(lambda t, rng: t, 0.6),
+    "step of ±0.7 sd": _added(lambda t, rng: np.sign(t), 0.7),
     "step of ±2 sd": _added(lambda t, rng: np.sign(t), 2),
     "12 waves of 0.5 sd": _added(lambda t, rng: np.sin(12 * np.pi * t), 0.5),
     "random walk of 1 sd": _added(

@@ -68,6 +68,8 @@ class File:
         return self._decompress(self.path) if self._decompress else self.path.open("rb")
 
     def _connect(self) -> "_Pipe":
+        if self._is_stdin and sys.stdin is None:
+            raise ValueError("standard input is closed: pipe the labels in, or name a file")
         if self._pipe is None:
             self._pipe = _Pipe(sys.stdin.buffer if self._is_stdin else self._open_path())
         return self._pipe

@@ -41,6 +41,8 @@ def weigh(sample: Sample, x: Law, noise: Law, k: int, error: float, share: float
         return Evidence(alarm=guards.too_much_noise(noise, sample))
     model, level = Model(x, noise, sample.sd, k), GUARD_LEVEL * share
     if alarm := guards.before_fit(model, sample, level):
+        if alarm.guard == "drift" and steadiness.could_be_memory(sample, last_look=share == 1):
+            return Evidence(shortfall=alarm.message)
         return Evidence(alarm=alarm)
 
     # Whatever else may add variance that is not due to w counts as unknown noise.
@@ -59,7 +61,9 @@ def weigh(sample: Sample, x: Law, noise: Law, k: int, error: float, share: float
 def _norm(fitted: Fit, error: float) -> tuple[float, tuple[float, float]]:
     """Estimate ‖w‖ from the variance alone (the paper's Lemma 4.2)."""
     model = fitted.model
-    spread = bounds.critical_value(error, fitted.sample.count) * np.linalg.norm(np.linalg.inv(fitted.white)[1])
+    spread = bounds.critical_value(error, fitted.sample.count) * np.linalg.norm(
+        np.linalg.inv(fitted.white)[1]
+    )
     # The variance's error grows with the variance, so the interval reaches further up than down.
     most = np.exp(spread) - model.noise_variance
     least = np.exp(-spread) - model.noise_variance - fitted.slack_range

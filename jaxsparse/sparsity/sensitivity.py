@@ -36,7 +36,13 @@ def _stated(fit: Fit) -> float:
 def _most_noise(fit: Fit, found: Interval) -> float:
     """Return a rise in the noise variance that was stated, or that a candidate shows to fit."""
     parameters = (fit.best + found.batch).parameters
-    return max((parameters[:, DUST] + parameters[:, SLACK]).max(), _stated(fit))
+    gaussian = parameters[:, DUST] + parameters[:, SLACK]
+    # The best fit can take more, until its misfit has risen by two standard errors.
+    residuals, jacobians = fit.problem().linearise(fit.best, np.zeros(1, int))
+    slope = jacobians[0, :, DUST]
+    a, b = slope @ slope, slope @ residuals[0]
+    gaussian[0] += (np.sqrt(b * b + 4 * a) - b) / a
+    return max(gaussian.max(), _stated(fit))
 
 
 def _room(fit: Fit, found: Interval, side: int, k: int, edge: float, most: float) -> float:

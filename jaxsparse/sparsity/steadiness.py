@@ -17,11 +17,12 @@ _SHORT_GROUP, _LONG_GROUP = 8, 256
 def trend(model: Model, sample: Sample, level: float) -> Alarm | None:
     """Test how much of the groups' scatter lies in the slowest cosines."""
     groups, weights = len(sample.group_sizes), np.sqrt(sample.group_sizes)
-    if groups < 16 or sample.count < _SHORT_GROUP * groups:
+    if groups < 16:
         return None
     # Short groups are correlated by any long filter, so they need a stronger and slower trend.
     long = sample.count >= _LONG_GROUP * groups
-    counts, level = (np.array([1, 2, 4, 8]), level / 10) if long else (np.array([1, 2]), level**2.5)
+    counts = np.array([1, 2, 4, 8] if long else [1, 2])
+    level = level / 10 if long or could_be_memory(sample, last_look=True) else level**2.5
     cosines = np.cos(np.pi * (np.arange(groups)[:, None] + 0.5) * np.arange(9) / groups)
     basis = np.linalg.qr(cosines * weights[:, None])[0][:, 1:]
     for (values, _), name in zip(_levels_and_gains(sample), ("mean", "spread"), strict=True):
@@ -31,6 +32,11 @@ def trend(model: Model, sample: Sample, level: float) -> Alarm | None:
         if np.any((chance < level) & _is_material(model, slow / sample.count)):
             return _drift_alarm(sample, values, name)
     return None
+
+
+def could_be_memory(sample: Sample, *, last_look: bool) -> bool:
+    """Say whether the stream is too short to call a trend a fault, and not a filter's memory."""
+    return sample.count < (_SHORT_GROUP if last_look else _LONG_GROUP) * len(sample.group_sizes)
 
 
 def unsteadiness(fit: Fit) -> Alarm | None:

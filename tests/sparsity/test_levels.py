@@ -45,4 +45,4 @@ def test_plan_is_within_2x_of_the_need_and_5x_of_the_limit(truth):
 @pytest.mark.parametrize("fault", faults.FAULTS)
 def test_faults_give_no_confident_wrong_verdict(fault):
     found = sum((faults.faulty(fault, truth, 10_000, 1) for truth in faults.TRUTHS), Counter())
-    assert (found["runs"], found["wrong"]) == (5, 0)
+    assert (found["runs"], found["wrong"]) == (len(faults.TRUTHS), 0)
