@@ -97,6 +97,8 @@ class ChannelResults(Plottable, Sequence[SparsityResult]):
 
     results: tuple[SparsityResult, ...]
     shape: tuple[int, ...]
+    names: tuple[str, ...] | None = None
+    """The channels' names, if the source has any."""
 
     def __len__(self) -> int:
         return len(self.results)
@@ -105,6 +107,8 @@ class ChannelResults(Plottable, Sequence[SparsityResult]):
         return iter(self.results)
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str):
+            return dict(zip(self.names or (), self.results, strict=False))[index]
         if isinstance(index, tuple):
             index = np.arange(len(self)).reshape(self.shape)[index]
         return self.results[index]
@@ -123,7 +127,9 @@ class ChannelResults(Plottable, Sequence[SparsityResult]):
 
     def table(self, names: Sequence[str] | None = None, most_rows: int | None = None) -> str:
         """Return a line for each channel, under its name or its index, and a count of verdicts."""
-        names = names or [",".join(map(str, index)) for index in np.ndindex(self.shape)]
+        names = (
+            names or self.names or [",".join(map(str, index)) for index in np.ndindex(self.shape)]
+        )
         width = max(len("channel"), *map(len, names))
         lines = [f"{'channel':<{width}}  verdict    distance  interval        labels"]
         for name, result in list(zip(names, self.results, strict=True))[:most_rows]:

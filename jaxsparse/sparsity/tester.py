@@ -2,17 +2,18 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from jaxsparse.laws import Law
+from jaxsparse.sources import ReadOptions
 from jaxsparse.sparsity.question import Question
 from jaxsparse.sparsity.result import ChannelResults, SparsityResult, Verdict
-from jaxsparse.sparsity.sample import samples_of
+from jaxsparse.sparsity.sample import Sample, samples_of
 from jaxsparse.sparsity.verdict import judge
 from jaxsparse.stream.accumulate import accumulate, prefixes
+from jaxsparse.stream.labels import Labels
 from jaxsparse.stream.state import PowerSums
 
 FIRST_LOOK = 512  # labels; each later look has twice as many
@@ -58,11 +59,15 @@ def sparsity_test(
     """
     noises: list[Any] = list(noise) if isinstance(noise, list | tuple) else [noise]
     questions = [Question.checked(k, x, each, epsilon, near, confidence) for each in noises]
+    if not isinstance(source, Labels):
+        reading = ReadOptions.__dataclass_fields__.keys() & options.keys()
+        source = Labels(source, **{name: options.pop(name) for name in reading})
     if stop_early:
-        return _sequential_test(source, questions, options)
-    sums = accumulate(source, **options)
-    pairs = zip(samples_of(sums), _for_each_channel(questions, sums), strict=True)
-    return _gathered([judge(sample, question) for sample, question in pairs], sums)
+        results, sums = _sequential_test(source, questions, options)
+    else:
+        sums = accumulate(source, **options)
+        results = [judge(*pair) for pair in _channels(sums, questions)]
+    return ChannelResults(tuple(results), sums.shape, source.names) if sums.shape else results[0]
 
 
 def look_share(count: int) -> float:
@@ -75,12 +80,14 @@ def look_share(count: int) -> float:
     return 6 / ((look + 6) * (look + 7))
 
 
-def _sequential_test(source: Any, questions: list[Question], options: dict[str, Any]) -> Any:
+def _sequential_test(
+    source: Labels, questions: list[Question], options: dict[str, Any]
+) -> tuple[list[SparsityResult], PowerSums]:
     looks = (FIRST_LOOK << doublings for doublings in itertools.count())
     decided: dict[int, SparsityResult] = {}
     for sums in prefixes(source, looks, **options):
         seen = int(sums.seen.unpack().max())
-        pairs = list(zip(samples_of(sums), _for_each_channel(questions, sums), strict=True))
+        pairs = _channels(sums, questions)
         for channel, (sample, question) in enumerate(pairs):
             if channel not in decided:
                 result = judge(sample, question, look_share(seen), final=False)
@@ -90,19 +97,15 @@ def _sequential_test(source: Any, questions: list[Question], options: dict[str, 
         if len(decided) == len(pairs):
             break
     results = [decided.get(i) or judge(*pair, look_share(seen)) for i, pair in enumerate(pairs)]
-    return _gathered(results, sums)
+    return results, sums
 
 
-def _for_each_channel(questions: list[Question], sums: PowerSums) -> list[Question]:
-    channels = int(np.prod(sums.shape))
+def _channels(sums: PowerSums, questions: list[Question]) -> list[tuple[Sample, Question]]:
+    channels = math.prod(sums.shape)
     if len(questions) not in (1, channels):
         raise ValueError(
             f"noise must be one law, or one for each of the {channels} channels, "
             f"got {len(questions)}. (If the noise is one of several laws and you do not know "
             "which, no test from labels exists.)"
         )
-    return questions * (channels // len(questions))
-
-
-def _gathered(results: list[SparsityResult], sums: PowerSums) -> Any:
-    return ChannelResults(tuple(results), sums.shape) if sums.shape else results[0]
+    return list(zip(samples_of(sums), itertools.cycle(questions)))

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from jaxsparse.sources import ReadOptions, open_source
-from jaxsparse.stream.windows import WINDOW_VALUES
+
+_BATCH_VALUES = 2**22
 
 
 def symmetrise(source: Any, **read_options: Any) -> Iterator[Any]:
@@ -27,7 +28,7 @@ def symmetrise(source: Any, **read_options: Any) -> Iterator[Any]:
 def _differences(batches: Iterator[Any]) -> Iterator[Any]:
     waiting = None
     for batch in batches:
-        step = 2 * max(WINDOW_VALUES // math.prod(batch.shape[1:]), 1)
+        step = 2 * max(_BATCH_VALUES // math.prod(batch.shape[1:]), 1)
         if waiting is not None and len(batch):
             yield _difference(waiting, batch[:1])
             waiting, batch = None, batch[1:]

@@ -108,6 +108,13 @@ def test_channels_get_a_result_each():
         run(table, noise=[NOISE, NOISE])
 
 
+def test_channels_keep_their_names(tmp_path):
+    np.savez(tmp_path / "two.npz", left=LABELS, right=np.ones(len(LABELS)))
+    results = run(tmp_path / "two.npz", column=["left", "right"])
+    assert (results["left"].verdict, results["right"].verdict) == ("sparse", "undecided")
+    assert str(results).splitlines()[1].startswith("left")
+
+
 def test_a_large_k():
     labels = simulate.labels([0.3] * 5, 30_000, noise=laws.normal(0.1), dust=0.55, seed=4)
     assert holds(run(labels, 1000, noise=laws.normal(0.1)).interval, np.sqrt(0.55))
