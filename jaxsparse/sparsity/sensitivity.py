@@ -7,10 +7,12 @@ import numpy as np
 from jaxsparse.sparsity import bounds
 from jaxsparse.sparsity.bounds import LOWER, SIDES, UPPER, Interval
 from jaxsparse.sparsity.fit import Fit
-from jaxsparse.sparsity.model import DUST, SLACK, SPARE
+from jaxsparse.sparsity.model import DUST, SLACK, SPARE, Candidates
 from jaxsparse.sparsity.search import Problem, climb
 
 _TRIALS = 3
+_FITS = 4.0  # an excess of misfit of two standard errors
+_STEPS = 8  # stopping short only narrows the range
 _CAUTION = 0.95
 
 
@@ -35,14 +37,15 @@ def _stated(fit: Fit) -> float:
 
 def _most_noise(fit: Fit, found: Interval) -> float:
     """Return a rise in the noise variance that was stated, or that a candidate shows to fit."""
-    parameters = (fit.best + found.batch).parameters
-    gaussian = parameters[:, DUST] + parameters[:, SLACK]
-    # The best fit can take more, until its misfit has risen by two standard errors.
-    residuals, jacobians = fit.problem().linearise(fit.best, np.zeros(1, int))
-    slope = jacobians[0, :, DUST]
-    a, b = slope @ slope, slope @ residuals[0]
-    gaussian[0] += (np.sqrt(b * b + 4 * a) - b) / a
-    return max(gaussian.max(), _stated(fit))
+    gaussian = np.zeros(fit.model.size)
+    gaussian[[DUST, SLACK]] = 1
+
+    def goal(batch: Candidates) -> tuple[np.ndarray, np.ndarray]:
+        return batch.parameters @ gaussian, np.tile(gaussian, (len(batch.signs), 1))
+
+    limits = np.full(2, fit.misfit + _FITS)
+    ends = climb(fit.problem(), found.batch, goal, np.ones(2), limits, _STEPS, 0.3).value
+    return float(np.nanmax([*ends, _stated(fit)]))
 
 
 def _room(fit: Fit, found: Interval, side: int, k: int, edge: float, most: float) -> float:
