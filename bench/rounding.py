@@ -23,20 +23,40 @@ jit_update = jax.jit(js.update)
 
 
 def masked(labels: np.ndarray) -> js.PowerSums:
-    return js.update(js.init(), labels, np.ones(len(labels), bool))
+    return js.update(js.init(), labels, np.ones(len(labels), bool), bounds=(-1e4, 1e4))
 
 
+@jax.jit
+def in_small_batches(labels: jax.Array) -> js.PowerSums:
+    batches = labels.reshape(-1, 2**14)
+    return jax.lax.scan(lambda sums, y: (js.update(sums, y), None), js.init(), batches)[0]
+
+
+def off_centre(labels: np.ndarray) -> js.PowerSums:
+    """Start with a lopsided batch, so that the centre is as poor as the host loop tolerates."""
+    upper, lower = labels[labels > 0], labels[labels < 0]
+    rest = np.concatenate([upper[2168:], lower[1928:]])
+    first = js.accumulate(np.concatenate([upper[:2168], lower[:1928]]))
+    return js.update(first, np.random.default_rng(0).permutation(rest))
+
+
+def bounded_columns(labels: np.ndarray) -> js.PowerSums:
+    glitch = np.full_like(labels[:1], 1e9)
+    return js.accumulate(np.asfortranarray(np.concatenate([glitch, labels])), bounds=(-1e4, 1e4))
+
+
+DTYPES = [np.dtype(t) for t in (np.float32, np.int16, np.int32, np.float16, jnp.bfloat16)]
 PATHS = {  # the labels' dtype, their channels, and how they are summed
-    "float32": (np.float32, (), js.accumulate),
-    "int16": (np.int16, (), js.accumulate),
-    "int32": (np.int32, (), js.accumulate),
-    "float16": (np.float16, (), js.accumulate),
-    "bfloat16": (jnp.bfloat16, (), js.accumulate),
-    "masked": (np.float32, (), masked),
+    **{dtype.name: (dtype, (), js.accumulate) for dtype in DTYPES},
+    **{f"masked-{dtype.name}": (dtype, (), masked) for dtype in DTYPES},
     "channels": (np.float32, (8,), js.accumulate),
     "columns": (np.float32, (8,), lambda y: js.accumulate(np.asfortranarray(y))),
+    "columns-bounded": (np.float32, (8,), bounded_columns),
+    "off-centre": (np.float32, (), off_centre),
+    "off-centre-bf16": (jnp.bfloat16, (), off_centre),
     "device": (np.float32, (), lambda y: js.accumulate(jnp.asarray(y))),
     "jit": (np.float32, (), lambda y: jit_update(js.init(), y)),
+    "jit-small": (np.float32, (), in_small_batches),
     "jit-channels": (np.float32, (16,), lambda y: jit_update(js.init(shape=16), y)),
 }
 
@@ -66,7 +86,9 @@ def main() -> None:
         tilings.vector_lanes = lambda: arguments.lanes
     print(f"{hardware()}; the stated bound is {ROUNDING_BIAS:.0e}")
     for path in arguments.paths or PATHS:
-        print(f"  {path:14}{worst_bias(path, arguments.trials):.1e}", flush=True)
+        if arguments.lanes == 4 and PATHS[path][0] == np.float16:
+            continue  # XLA cannot compile float16 for SSE
+        print(f"  {path:18}{worst_bias(path, arguments.trials):.1e}", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from bench import speed_gpu
 from bench.timing import compare, hardware, installed, race, seconds
 from jaxsparse import laws
 
-LABELS = 2**27
+LABELS = 250_000_000
 SOME_LABELS, FEW_LABELS = 2**23, 2**20  # for slow peers, which a smaller array can only favour
 COMMAND = [sys.executable, "-m", "jaxsparse"]
 QUESTION = ["-k", "3", "--x", "rademacher", "--noise", "normal:0.5", "--epsilon", "0.3", "--json"]
@@ -35,7 +35,7 @@ def labels(dtype: str = "float32") -> np.ndarray:
     rng = np.random.default_rng(0)
     piece = rng.choice([-1, 1], (2**20, 3)) @ [0.7, 0.5, 0.5] + rng.normal(0, 0.5, 2**20)
     piece = (piece * 1000 if dtype == "int16" else piece).astype(dtype)
-    return np.tile(piece, LABELS // len(piece))
+    return np.resize(piece, LABELS if dtype != "float64" else LABELS // 2)
 
 
 def whole_array(order: int) -> None:
@@ -65,7 +65,7 @@ def beside_numba(title: str, y: np.ndarray) -> None:
 
 def dtypes() -> None:
     for dtype in "float64", "int16":
-        beside_numba(dtype, labels(dtype)[: LABELS // 2])
+        beside_numba(dtype, labels(dtype))
 
 
 def layouts() -> None:
@@ -153,8 +153,8 @@ def command_line() -> None:
         short, long = Path(folder, "short.f32"), Path(folder, "long.f32")
         labels()[:FEW_LABELS].tofile(short)
         with long.open("wb") as file:
-            for _ in range(8):
-                labels()[: 10**9 // 8].tofile(file)
+            for _ in range(10**9 // LABELS):
+                labels().tofile(file)
         test = [*COMMAND, "test", "--dtype", "float32", *QUESTION]
         calls = {
             "import": run(sys.executable, "-c", "import jax"),

@@ -16,7 +16,7 @@ read = jax.jit(jnp.sum)
 
 @functools.partial(jax.jit, static_argnums=0)
 def device_labels(count: int) -> jax.Array:
-    piece = jax.random.normal(jax.random.key(0), (10**7,))
+    piece = jax.random.normal(jax.random.key(0), (2**20,))
     return jnp.tile(piece, count // len(piece))
 
 
@@ -27,18 +27,18 @@ def bandwidth_entry(y: jax.Array) -> tuple[int, object]:
 
 def resident() -> None:
     room = jax.devices()[0].memory_stats()["bytes_limit"]
-    for count in 10**8, 10**9, 4 * 10**9, 8 * 10**9:
+    for count in 2**27, 2**30, 2**32, 2**33:
         if 4 * count > 0.7 * room:
-            print(f"  skipped: {count:.0e} labels do not fit")
+            print(f"  skipped: {count:.1e} labels do not fit")
             continue
         y = device_labels(count)
         entries = {"jaxsparse": (count, lambda y=y: js.accumulate(y)), READ: bandwidth_entry(y)}
-        compare(f"accumulate, order 16, {count:.0e} labels on the GPU", entries, {READ: 0.7})
+        compare(f"accumulate, order 16, {count:.1e} labels on the GPU", entries, {READ: 0.7})
         y.delete()
 
 
 def other_libraries() -> None:
-    y = device_labels(5 * 10**8)  # leaves room for the others' temporaries
+    y = device_labels(2**29)  # leaves room for the others' temporaries
     entries = {
         "jaxsparse": (y.size, lambda: js.accumulate(y)),
         "one jnp.sum per power": (y.size, lambda: peers.plain_jax(y, 16)),
@@ -55,26 +55,26 @@ def other_libraries() -> None:
         array = cupy.from_dlpack(y)
         entries["CuPy"] = y.size, lambda: cupy.stack(peers.eager_sums(array, 16)).get()
     targets = {"PyTorch, eager": 10, "CuPy": 10}
-    compare("accumulate, order 16, 5e+08 labels on the GPU", entries, targets)
+    compare(f"accumulate, order 16, {y.size:.1e} labels on the GPU", entries, targets)
 
 
 def from_host() -> None:
-    y = np.asarray(device_labels(10**9)).copy()
+    y = np.asarray(device_labels(2**30)).copy()
     entries = {
         "jaxsparse": (y.size, lambda: js.accumulate(y)),
         "jax.device_put alone": (y.size, lambda: jax.device_put(y)),
     }
-    compare("accumulate, order 16, 1e+09 labels in host memory", entries, rounds=3)
+    compare(f"accumulate, order 16, {y.size:.1e} labels in host memory", entries, rounds=3)
 
 
 def channels() -> None:
-    y = device_labels(14 * 10**8).reshape(-1, 700)
+    y = device_labels(700 * 2**21).reshape(-1, 700)
     entries = {"jaxsparse": (y.size, lambda: js.accumulate(y)), READ: bandwidth_entry(y)}
-    compare("accumulate, order 16, 2e+06 x 700 channels on the GPU", entries)
+    compare(f"accumulate, order 16, {len(y):.1e} x 700 channels on the GPU", entries)
 
 
 def in_jit() -> None:
-    update, everything = jax.jit(js.update), device_labels(10**9)
+    update, everything = jax.jit(js.update), device_labels(2**30)
     for y in everything, everything[:1024]:
         entries = {
             "jaxsparse": (y.size, functools.partial(update, update(js.init(), y), y)),

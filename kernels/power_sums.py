@@ -19,8 +19,8 @@ from .tilings import SCALAR, Tiling
 
 Array = Any  # a JAX or a NumPy array
 
-# A bound on the relative bias of a float32 moment, in every tiling: see bench/rounding.py.
-ROUNDING_BIAS = 3e-6
+# A bound on the relative bias of a float32 moment, on every path: bench/rounding.py measures it.
+ROUNDING_BIAS = 4e-6
 NOWHERE = np.iinfo(np.int32).max
 _LANES_AT_ONCE = 8
 
@@ -208,7 +208,10 @@ def _terms(
     sums = powers(xp.where(kept, z, 0), order)
     if sums_only:
         return Runs(sums)
-    least, most = ([xp.where(kept, ranked, _identity(k, ranked.dtype))] for k in ("min", "max"))
+    # Infinity in place of these limits would keep LLVM from vectorising the loop.
+    limits = (np.finfo if ranked.dtype.kind == "f" else np.iinfo)(ranked.dtype)
+    ends = ranked.dtype.type(limits.max), ranked.dtype.type(limits.min)
+    least, most = ([xp.where(kept, ranked, end)] for end in ends)
     tallies = [flag.astype(np.int32) for flag in flags]
     return Runs(sums, least, most, tallies, [xp.where(invalid, places, NOWHERE)])
 

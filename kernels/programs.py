@@ -62,7 +62,8 @@ def shard_sums(
 
     if sharding is None:
         return local(labels, frame, screen)
-    screens = screen and Screen(PartitionSpec(), None if screen.where is None else sharding.spec)
+    everywhere: Any = PartitionSpec()
+    screens = screen and screen._replace(bounds=everywhere).of(lambda _: sharding.spec)
     inputs = sharding.spec, PartitionSpec(None, *sharding.spec[1:]), screens
     outputs = PartitionSpec(None, *sharding.spec)
     return _on_each_shard(local, sharding, inputs, outputs, labels, frame, screen)

@@ -42,9 +42,8 @@ def alone(platform: str, channels: int) -> Tiling:
         # Channels lie side by side in memory, so vectors must run across them.
         return _across(32, channels) if channels > 1 else Tiling(depth=_CHAIN * vector_lanes())
     if platform == "gpu" and channels == 1:
-        return Tiling(slices=4, depth=4096)  # each row is a tree over a block of threads
-    # With a deeper loop across channels, XLA writes every power out to a GPU's memory.
-    return Tiling(8, 16, _across(1, channels).lanes)
+        return Tiling(slices=16, depth=512)  # the depth is a tree over a warp of threads
+    return _shallow(32, channels)
 
 
 def block(platform: str, channels: int, fused: bool) -> int | None:
@@ -62,7 +61,7 @@ def traced(platform: str, channels: int, length: int) -> Tiling:
     """Return the tiling inside a caller's jit. It is sound wherever that ends up running."""
     if length * channels < _WORTH_UNROLLING:
         return SCALAR
-    return _across(16, channels) if platform == "cpu" else alone("any", channels)
+    return _across(16, channels) if platform == "cpu" else _shallow(8, channels)
 
 
 @functools.cache
@@ -75,3 +74,8 @@ def vector_lanes() -> int:
 
 def _across(slices: int, channels: int) -> Tiling:
     return Tiling(slices, 1, max(8, 128 >> (channels.bit_length() - 1)))
+
+
+def _shallow(slices: int, channels: int) -> Tiling:
+    # With a deeper loop across lanes, XLA writes every power out to a GPU's memory.
+    return Tiling(slices, 16, max(1, 32 >> (channels.bit_length() - 1)))

@@ -47,8 +47,8 @@ def aligned_cover(array: np.ndarray) -> tuple[np.ndarray, int]:
     if before == 0:
         return array.reshape(-1), 0
     size = before + array.nbytes + -(before + array.nbytes) % ALIGNMENT
-    lines = (ctypes.c_char * size).from_address(address - before)
-    lines._owner = array  # type: ignore[attr-defined]
+    lines: Any = (ctypes.c_char * size).from_address(address - before)
+    lines._owner = array
     return np.frombuffer(lines, array.dtype), before // array.itemsize
 
 

@@ -121,7 +121,7 @@ def test_a_glitch_is_summed_like_any_label():
 def test_rounding_bias_is_within_its_stated_bound(size):
     labels = RNG.choice(np.float32([-size, size]), 2**22)  # the worst case: errors do not cancel
     host, traced = js.accumulate(labels), jax.jit(js.update)(js.init(), labels)
-    for sums in host, traced:
+    for sums in host, traced, js.update(js.init(), labels, labels < 2):
         centred = np.float64([-1, 1]) * np.float32(size) - labels.mean(dtype=np.float64)
         shares = np.array([np.mean(labels < 0), np.mean(labels > 0)])
         exact = shares @ centred[:, None] ** np.arange(2, 17, 2)
