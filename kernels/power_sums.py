@@ -160,31 +160,40 @@ def _row_sums(
         values = values[:, index * depth : (index + 1) * depth]
         return xp.broadcast_to(values, (rows, copies, *across)) if copies > 1 else values
 
-    places = None
-    if screen is not None and not sums_only:
-        lane = (xp.arange(width, dtype=np.int32) // (width // lanes)).reshape(1, 1, *across)
-        places = (
-            lane + lanes * xp.arange(depth, dtype=np.int32).reshape(-1, *[1] * len(across))[None]
-        )
+    places = None if screen is None or sums_only else _places(xp, tiling, across)
 
     def terms(index: int) -> Runs:
-        own = screen and screen.of(lambda where: cut(where, index))
+        own_screen = screen and screen.of(lambda where: cut(where, index))
         own_places = None if places is None else places + index * depth * lanes
         find = _terms if xp is np else _traced_terms
-        return find(cut(labels, index), frame, own, own_places, order, sums_only)
+        return find(cut(labels, index), frame, own_screen, own_places, order, sums_only)
+
+    def finished(kind: str, totals: list[Array]) -> Array:
+        field = _join_lanes(kind, totals, lanes, channels)
+        return lax.div(field, field.dtype.type(2)) if copies > 1 and kind == "add" else field
 
     totals = _reduce_all(functools.reduce(_combine, map(terms, range(slices))))
+    return Runs(*(t and finished(kind, t) for kind, t in zip(_KINDS, totals, strict=True)))
 
-    def stacked(kind: str, totals: list[Array]) -> Array:
-        if lanes > 1:
-            step = max(width // _LANES_AT_ONCE, width // lanes)
-            parts = ([t[:, at : at + step] for at in range(0, width, step)] for t in totals)
-            totals = [functools.reduce(getattr(lax, kind), part) for part in parts]
-        values = xp.asarray(totals).reshape(len(totals), rows, -1, *channels)
-        values = values[:, :, 0] if values.shape[2] == 1 else _reduce_one(kind, values, 2)
-        return lax.div(values, values.dtype.type(2)) if copies > 1 and kind == "add" else values
 
-    return Runs(*(t and stacked(kind, t) for kind, t in zip(_KINDS, totals, strict=True)))
+def _places(xp: Any, tiling: Tiling, across: tuple[int, ...]) -> Array:
+    """Return where in its row each label of the first slice stands."""
+    width = math.prod(across)
+    lane = xp.arange(width, dtype=np.int32)[None] // (width // tiling.lanes)
+    step = xp.arange(tiling.depth, dtype=np.int32)[:, None]
+    return (step * tiling.lanes + lane).reshape(1, tiling.depth, *across)
+
+
+def _join_lanes(kind: str, totals: list[Array], lanes: int, channels: tuple[int, ...]) -> Array:
+    """Stack totals of the shape (rows, lanes · channels) into a field of `Runs`."""
+    if lanes > 1:  # first by slices, which vectorise where a reduce would not
+        width = totals[0].shape[1]
+        step = width // min(lanes, _LANES_AT_ONCE)
+        parts = ([total[:, at : at + step] for at in range(0, width, step)] for total in totals)
+        totals = [functools.reduce(getattr(lax, kind), part) for part in parts]
+    field = _namespace(totals[0]).asarray(totals)
+    field = field.reshape(*field.shape[:2], -1, *channels)
+    return field[:, :, 0] if field.shape[2] == 1 else _reduce_one(kind, field, 2)
 
 
 def _terms(

@@ -132,7 +132,10 @@ def _in_blocks(
         return field.swapaxes(0, 1).reshape(field.shape[1], -1, *field.shape[3:])
 
     whole = length - length % block
-    blocks = lax.map(lambda start: summed(start, block), jnp.arange(0, whole, block))
+    starts = jnp.arange(0, whole, block)
+    if whole > jnp.iinfo(starts.dtype).max:
+        raise ValueError(f"{length:,} rows need 64-bit indices: call this under jax.enable_x64")
+    blocks = lax.map(lambda start: summed(start, block), starts)
     parts = [jax.tree.map(in_line, blocks)]
     if whole < length:
         parts.append(summed(whole, length - whole))

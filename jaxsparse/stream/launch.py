@@ -36,7 +36,7 @@ def launch(
     They belong to a stream that will hold at least `stream_length`.
     """
     group = windows.group_length(stream_length)
-    with _own_settings(labels.dtype):
+    with _own_settings(labels):
         if isinstance(labels, jax.Array):
             return [_launch_resident(labels, frame, screen, order, group)]
         return _launch_host(labels, frame, screen, order, group)
@@ -66,7 +66,7 @@ def sample(labels: Any, where: Any, rows: int) -> tuple[np.ndarray, np.ndarray |
     def taken(values: jax.Array) -> np.ndarray:
         return _fetch(programs.every(values, step, _sharding(labels)))
 
-    with _own_settings(labels.dtype):
+    with _own_settings(labels):
         mask = None if where is None else taken(jax.device_put(where, labels.sharding))
         return taken(labels), mask
 
@@ -77,7 +77,7 @@ def guess_frame(labels: Any, rows: int) -> tuple[jax.Array, jax.Array] | None:
         return None
     if not fits_float32(labels.dtype):
         return None
-    with _own_settings(labels.dtype):
+    with _own_settings(labels):
         return programs.guess_frame(labels, _step(len(labels), rows))
 
 
@@ -106,10 +106,11 @@ def empty_window(like: np.ndarray, span: int, by_column: bool) -> np.ndarray:
 
 
 @contextmanager
-def _own_settings(dtype: np.dtype) -> Iterator[None]:
-    """Keep 64-bit labels whole and all others out of float64, and set the caller's mesh aside."""
+def _own_settings(labels: Any) -> Iterator[None]:
+    """Allow 64 bits only for labels or indices that need them, and set the caller's mesh aside."""
+    wide = labels.dtype.itemsize == 8 or len(labels) >= 2**31
     in_mesh = not jax.sharding.get_abstract_mesh().empty
-    with jax.enable_x64(dtype.itemsize == 8), jax.set_mesh(None) if in_mesh else nullcontext():
+    with jax.enable_x64(wide), jax.set_mesh(None) if in_mesh else nullcontext():
         yield
 
 
