@@ -21,12 +21,7 @@ _GROUPS_AT_ONCE = 4
 def select(schema: Any, options: ReadOptions, rows: bool, name: str) -> columns.Selection:
     """Choose among the columns of an Arrow schema."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    numeric = [i for i, field in enumerate(schema) if _is_real(field.type)]
-    candidates = [i for i in numeric if schema.field(i).name not in index]
-    selection = columns.select(schema.names, candidates, options, rows, name)
-    for i in sorted(set(selection.indices).difference(numeric)):
-        raise columns.not_real(schema.field(i).name, schema.field(i).type, name)
-    return selection
+    return columns.select_typed(schema.names, schema.types, _is_real, options, rows, name, index)
 
 
 def _is_real(kind: Any) -> bool:

@@ -1,7 +1,7 @@
 """What every source offers, and the checks that all of them share."""
 
 import abc
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ def drop_rows(batches: Iterable[Batch], count: int) -> Iterator[Batch]:
         count = max(count - rows, 0)
 
 
-def same_channels(named_batches: Iterable[tuple[str, Batch]]) -> Iterator[Batch]:
+def same_channels(named_batches: Iterable[tuple[str, Batch]]) -> Generator[Batch, None, None]:
     """Yield the batches, refusing one whose rows differ in shape from the first."""
     expected = None
     for name, batch in named_batches:

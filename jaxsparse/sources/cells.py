@@ -8,6 +8,8 @@ NO_DELIMITER = "\x1f"  # for a table of one column
 
 _MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "null", "None")
 MISSING = frozenset(_MISSING) | {f" {word}" for word in _MISSING}
+TRUE, FALSE = ("True", "TRUE", "true"), ("False", "FALSE", "false")
+FLAGS = frozenset(TRUE + FALSE)
 _NUMBER = r"[+-]?(([0-9]+{0}?[0-9]*|{0}[0-9]+)(e[+-]?[0-9]+)?|nan|inf|infinity)"
 _NUMBERS = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.IGNORECASE) for mark in ".,"}
 _AMOUNT = re.compile(r"[^\w\s#]{0,3}\s?\d|#[A-Z/0]+[!?]$")
@@ -42,7 +44,10 @@ def split(row: str, delimiter: str) -> list[str]:
 
 
 def filler(delimiter: str) -> re.Pattern[bytes]:
-    """Matches a line without data: blank, bare delimiters, or a comment (but not "#N/A")."""
+    """Matches a line without data: blank, bare delimiters, or a comment (but not "#N/A").
+
+    The match begins with the newline before it, which is far quicker to look for than `^`.
+    """
     blank = b"[ \t" + re.escape(delimiter.encode()) + b"]*"
     quoted = b"" if delimiter == NO_DELIMITER else b'|""(?:' + blank + b'"")+' + blank
-    return re.compile(b"(?m)^(?:" + blank + quoted + rb"|```|[ \t]*#(?:[ \t#].*)?)(?:\n|\Z)")
+    return re.compile(rb"\n(?![-0-9])(?:" + blank + quoted + rb"|```|[ \t]*#(?:[ \t#].*)?)(?=\n)")

@@ -4,7 +4,8 @@ import collections
 import dataclasses
 import fnmatch
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -94,6 +95,22 @@ def positions(count: int) -> list[str]:
     return [str(i + 1) for i in range(count)]
 
 
-def not_real(column: str, kind: object, where: str) -> TypeError:
-    """The error for a chosen column of strings, dates or the like."""
-    return TypeError(f"column {column!r} of {where} must hold real numbers, got type {kind!s}")
+def select_typed(
+    names: Sequence[str],
+    kinds: Sequence[Any],
+    is_numeric: Callable[[Any], bool],
+    options: ReadOptions,
+    rows: bool,
+    where: str,
+    index: Container[str] = (),
+) -> Selection:
+    """`select` among columns that have types. Those of the `index` are taken only by name."""
+    numeric = [i for i, kind in enumerate(kinds) if is_numeric(kind)]
+    candidates = [i for i in numeric if names[i] not in index]
+    lone = len(names) == 1 and not numeric  # then its type is the cause to name
+    selection = select(names, [0] if lone else candidates, options, rows, where)
+    for i in sorted(set(selection.indices).difference(numeric)):
+        raise TypeError(
+            f"column {names[i]!r} of {where} must hold real numbers, got type {kinds[i]!s}"
+        )
+    return selection

@@ -139,9 +139,10 @@ class FileSource(Source):
         """Yield the rows from `start` on. Runs on the reading thread."""
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
-        return read_ahead(self._read_with_place(start))
+        return read_ahead(self.placed_batches(start))
 
-    def _read_with_place(self, row: int) -> Generator[Batch, None, None]:
+    def placed_batches(self, row: int) -> Generator[Batch, None, None]:
+        """`read`, with errors that say how far it came."""
         batches = self.read(row)
         while True:
             place = f"{self.name} past row {row:,}" if row else self.name

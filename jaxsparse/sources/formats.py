@@ -10,14 +10,21 @@ from .arrow import ParquetSource
 from .base import Batch, Source, same_channels
 from .binary import open_npy, open_raw
 from .columns import fold, listing
-from .file import File
+from .file import File, FileSource
 from .options import FORMATS, ReadOptions
 from .paths import expand_paths
+from .prefetch import read_ahead
+from .sparse import SparseSource, holds_sparse_matrix
 from .text import TextSource
 
-_READERS: dict[str, Callable[[File, ReadOptions, bool], Source]] = {
+
+def _open_npz(file: File, options: ReadOptions, rows: bool) -> FileSource:
+    return (SparseSource if holds_sparse_matrix(file) else NpzSource)(file, options, rows)
+
+
+_READERS: dict[str, Callable[[File, ReadOptions, bool], FileSource]] = {
     "npy": open_npy,
-    "npz": NpzSource,
+    "npz": _open_npz,
     "raw": open_raw,
     "parquet": ParquetSource,
     "hdf5": Hdf5Source,
@@ -64,9 +71,9 @@ def _format(file: File, options: ReadOptions) -> str:
 
 
 class Concatenation(Source):
-    """Several sources, one after another."""
+    """Several files, one after another."""
 
-    def __init__(self, parts: list[Source]) -> None:
+    def __init__(self, parts: list[FileSource]) -> None:
         self.parts, self.name = parts, f"{parts[0].name} and {len(parts) - 1:,} more"
         self.repeatable = all(part.repeatable for part in parts)
         lengths = [part.length for part in parts if part.length is not None]
@@ -81,18 +88,19 @@ class Concatenation(Source):
                 )
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
-        return same_channels(self._named_batches(start))
+        # One thread reads them all, so the next file is opened while this one is summed.
+        return read_ahead(same_channels(self._named_batches(start)))
 
     def _named_batches(self, start: int) -> Iterator[tuple[str, Batch]]:
         for part in self.parts:
             if part.length is None:  # only reading it tells how much of `start` it takes up
-                for batch in part.batches():
+                for batch in part.placed_batches(0):
                     if start < len(batch):
                         yield part.name, batch[start:]
                     start = max(0, start - len(batch))
             else:
                 if start < part.length:
-                    yield from ((part.name, batch) for batch in part.batches(start))
+                    yield from ((part.name, batch) for batch in part.placed_batches(start))
                 start = max(0, start - part.length)
 
     def fingerprint(self) -> str | None:

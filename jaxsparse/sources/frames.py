@@ -74,12 +74,7 @@ def _select(
     rows: bool,
 ) -> columns.Selection:
     names = [str(label) for label in labels]
-    numeric = [i for i, kind in enumerate(kinds) if is_numeric(kind)]
-    lone = len(names) == 1  # then its type is the cause to name
-    selection = columns.select(names, [0] if lone else numeric, options, rows, "the table")
-    for i in sorted(set(selection.indices).difference(numeric)):
-        raise columns.not_real(names[i], kinds[i], "the table")
-    return selection
+    return columns.select_typed(names, kinds, is_numeric, options, rows, "the table")
 
 
 def _open_pandas(frame: Any, options: ReadOptions, rows: bool) -> Source:

@@ -18,6 +18,9 @@ from .options import ReadOptions
 MAX_LINE_BYTES = 2**26
 _SAMPLE_LINES = 1000
 _WORDY_NUMBER = re.compile(r"\S+ [+-]?\d+[.,]\d+$")  # "about 1.5": a bad cell, or a name?
+_FLAGS = "|".join(sorted(cells.FLAGS))
+# A whole cell, or the end of one: "true story" must not come to look like the bad number "1 story".
+_FLAG = re.compile(rf'(?<![^\s,;|"])({_FLAGS})(?![^\s,;|"])(?! +(?!{_FLAGS})[^\W\d])')
 _DELIMITERS = ("\t", ";", "|", ",", BLANKS, NO_DELIMITER)  # earlier ones win ties
 # Blank lines, comments, rules, code fences, and Excel's note of the delimiter.
 _DECORATION = re.compile(
@@ -32,6 +35,7 @@ class Layout:
     Attributes:
         names: One for each column; its position from 1 where it has none.
         candidates: The columns that seem to hold numbers.
+        flags: Those of them that hold True and False.
         offset, line: The first byte of the data, and its line number from 1.
         advice: What else may be wrong, should no column fit.
     """
@@ -39,6 +43,7 @@ class Layout:
     delimiter: str
     names: list[str]
     candidates: list[int]
+    flags: frozenset[int]
     offset: int
     line: int
     advice: str = ""
@@ -53,7 +58,10 @@ class _Row(NamedTuple):
 def find_layout(file: File, options: ReadOptions) -> Layout | None:
     """Return None for a file without data: an empty one, or a header alone."""
     sample, complete = _sample(file, options.skip_rows or 0)
-    rows = [row for row in sample if not _DECORATION.match(row.text)]
+    rows = written = [row for row in sample if not _DECORATION.match(row.text)]
+    # Where the data have flags, they count as numbers. Elsewhere "true" may be a column's name.
+    if flagged := any(_FLAG.search(row.text) for row in rows[len(rows) // 2 :][-20:]):
+        rows = [row._replace(text=_FLAG.sub("1", row.text)) for row in rows]
     # Titles come first, so the end of the sample shows best what a row of data looks like.
     typical = [r.text for r in rows if re.search(r"(?i)\d|\b(nan|inf)\b", r.text)]
     typical = typical[len(typical) // 2 :][-20:]
@@ -76,6 +84,9 @@ def find_layout(file: File, options: ReadOptions) -> Layout | None:
 
     body = [cells.split(row.text, delimiter) for row in rows[first : first + 100]]
     body = [row for row in body if len(row) == width] + table
+    if header and flagged:  # as it was written
+        place = next(i for i, row in enumerate(rows) if cells.split(row.text, delimiter) == header)
+        header = cells.split(written[place].text, delimiter)
     header = (header or top.commented_header(rows[first:]))[:width]
     header += [""] * (width - len(header))
     candidates = [
@@ -96,7 +107,8 @@ def find_layout(file: File, options: ReadOptions) -> Layout | None:
         advice = "; if the comma is a decimal mark, give --decimal ,"
     if first == len(rows):
         return None
-    return Layout(delimiter, names, candidates, rows[first].offset, rows[first].line, advice)
+    flags = _flag_columns(written[first:][-20:] if flagged else [], delimiter, width)
+    return Layout(delimiter, names, candidates, flags, rows[first].offset, rows[first].line, advice)
 
 
 def _sample(file: File, skip: int) -> tuple[list[_Row], bool]:
@@ -150,6 +162,16 @@ def _numeric_columns(table: list[list[str]]) -> list[int]:
     ]
     mostly = [i for i, (numbers, words) in enumerate(counts) if numbers >= max(words, 1)]
     return mostly or [i for i, (numbers, _) in enumerate(counts) if numbers]
+
+
+def _flag_columns(rows: list[_Row], delimiter: str, width: int) -> frozenset[int]:
+    """The columns with more flags than numbers. A stray flag among numbers is a bad cell."""
+    table = [cells.split(row.text, delimiter) for row in rows]
+    return frozenset(
+        i
+        for i, column in enumerate(zip(*(row for row in table if len(row) == width), strict=True))
+        if sum(cell in cells.FLAGS for cell in column) > sum(map(cells.is_number, column))
+    )
 
 
 def _find_delimiter(rows: list[str], decimal: str) -> str:
@@ -231,7 +253,8 @@ class _Top:
         if not any(map(cells.is_word, row)):
             return True
         values = self._values(row)
-        gaps = all(value in cells.MISSING for value in values) and any(row[1:])  # as in "Ann,NA"
+        # "Ann," may be a padded title, but is one for certain only above a header.
+        gaps = all(v in cells.MISSING for v in values) and (any(row[1:]) or not self.options.header)
         numbers = any(cells.is_meant_as_number(v) or _WORDY_NUMBER.match(v) for v in values)
         return len(row) == self.width and (gaps or numbers)
 

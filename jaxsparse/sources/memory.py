@@ -65,10 +65,8 @@ class ArrayColumns:
         if (self.fields and row_shape) or (options.columns and len(row_shape) > 1):
             raise ValueError(f"{name} has no columns to choose: its rows have shape {row_shape}")
         if self.fields:
-            numeric = [i for i in range(len(self.fields)) if is_real(dtype[i])]
-            self.selection = columns.select(self.fields, numeric, options, rows, name)
-            for i in sorted(set(self.selection.indices).difference(numeric)):
-                raise columns.not_real(self.fields[i], dtype[i], name)
+            kinds = [dtype[field] for field in self.fields]
+            self.selection = columns.select_typed(self.fields, kinds, is_real, options, rows, name)
         else:
             require_real(dtype, name)
             if options.columns:

@@ -29,7 +29,7 @@ _TOTALS = re.compile(rb'(?i)[\r\n][",;\t |]*(grand |sub)?(totals?|sum):?"?[,;\t 
 
 
 class TextSource(FileSource):
-    """Values are float64. An empty cell or "NA" is NaN, and any other bad cell is an error."""
+    """Values are float64, with True as 1. An empty cell or "NA" is NaN; a bad cell is an error."""
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
         super().__init__(file, options, rows)
@@ -39,10 +39,11 @@ class TextSource(FileSource):
             self.length = 0
             return
         self.layout, self.filler = layout, cells.filler(layout.delimiter)
+        candidates = layout.candidates
+        if not (rows or options.columns):  # beside a column of numbers, flags are not the labels
+            candidates = [i for i in candidates if i not in layout.flags] or candidates
         try:
-            self.selection = columns.select(
-                layout.names, layout.candidates, options, rows, self.name
-            )
+            self.selection = columns.select(layout.names, candidates, options, rows, self.name)
         except ValueError as error:
             raise ValueError(f"{error}{layout.advice}") from None
         self.channel_names = self.selection.channel_names
@@ -66,7 +67,8 @@ class TextSource(FileSource):
             ending = ending[-4096:] + block[-4096:]
             spare.append(block)
             if table is not None and table.num_rows:
-                yield self.selection.assemble([to_numpy(column) for column in table.columns])
+                batch = self.selection.assemble([to_numpy(column) for column in table.columns])
+                yield batch.astype(np.float64, copy=False)
         if totals := _TOTALS.search(ending):
             raise ValueError(
                 f"the last row of {self.name}, {totals[0].strip().decode(errors='replace')[:40]!r},"
@@ -107,13 +109,15 @@ class TextSource(FileSource):
         """Return the block, with its table if every line is plainly one row."""
         import pyarrow
 
-        if b"#" not in block:
-            with contextlib.suppress(pyarrow.ArrowInvalid):
-                table = self._read_csv(self._single_spaces(block))
-                # Either may be harmless, or a line without data, or a quote left open.
-                nulls = all(column.null_count for column in table.columns)
-                if not nulls and (b'"' not in block or table.num_rows == _count(block, block[-1])):
-                    return block, table
+        with contextlib.suppress(pyarrow.ArrowInvalid):
+            spaced = self._single_spaces(block)
+            table = self._read_csv(spaced)
+            # Either may be harmless, or a line without data.
+            doubtful = b"#" in block or all(column.null_count for column in table.columns)
+            if doubtful and self.filler.search(_after_newlines(spaced)):
+                return block, None
+            if b'"' not in block or table.num_rows == _count(block, block[-1]):  # no open quote
+                return block, table
         return block, None
 
     def _single_spaces(self, block: bytearray) -> bytearray:
@@ -129,8 +133,8 @@ class TextSource(FileSource):
         """Drop the lines without data, and name the place of a fault."""
         import pyarrow
 
-        block = bytes(self._single_spaces(lines)).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        tidy = self.filler.sub(b"", block)
+        block = _after_newlines(self._single_spaces(lines))
+        tidy = self.filler.sub(b"", block)[1:]
         if not tidy:
             return None
         try:
@@ -148,7 +152,10 @@ class TextSource(FileSource):
         from pyarrow import csv
 
         names = columns.positions(len(self.layout.names))
-        chosen = [names[i] for i in self.selection.indices]
+        types = {
+            names[i]: pyarrow.bool_() if i in self.layout.flags else pyarrow.float64()
+            for i in self.selection.indices
+        }
         # Arrow's threads drop their input late, and abort if it is Python's and Python is exiting.
         copy = pyarrow.allocate_buffer(len(block))
         memoryview(copy).cast("B")[:] = block
@@ -161,8 +168,10 @@ class TextSource(FileSource):
                 ignore_empty_lines=False,
             ),
             csv.ConvertOptions(
-                include_columns=chosen,
-                column_types=dict.fromkeys(chosen, pyarrow.float64()),
+                include_columns=list(types),
+                column_types=types,
+                true_values=[pad + word for word in ("1", *cells.TRUE) for pad in ("", " ")],
+                false_values=[pad + word for word in ("0", *cells.FALSE) for pad in ("", " ")],
                 null_values=list(cells.MISSING),
                 decimal_point=self.options.decimal,
             ),
@@ -171,7 +180,7 @@ class TextSource(FileSource):
     def _raise_first_fault(self, block: bytes, first_line: int) -> None:
         """Go through the block row by row, and raise an error if one is bad."""
         names = self.layout.names
-        blanked = self.filler.sub(lambda match: match[0][-1:], block).decode(errors="replace")
+        blanked = self.filler.sub(b"\n", block)[1:].decode(errors="replace")
         reader = csv.reader(io.StringIO(blanked), delimiter=self.layout.delimiter, strict=True)
         line = first_line
         try:
@@ -179,16 +188,14 @@ class TextSource(FileSource):
                 if row and len(row) != len(names):
                     raise ValueError(
                         f"line {line:,} of {self.name} has {len(row)} cells, not {len(names)}: "
-                        f"{self.layout.delimiter.join(row)[:60]!r}; {self._advice(row)}"
+                        f"{self.layout.delimiter.join(row)[:60]!r}; {self._width_advice(row)}"
                     )
                 for i in self.selection.indices if row else ():
                     cell = row[i].strip(" \t")
-                    if cell not in cells.MISSING and not cells.is_number(
-                        cell, self.options.decimal
-                    ):
+                    if fault := self._fault(cell, i, line):
                         raise ValueError(
                             f"line {line:,} of {self.name} has {cell[:40]!r} in column "
-                            f"{names[i]!r}, which is not a number; {self._advice([cell], line)}"
+                            f"{names[i]!r}, which is {fault}"
                         )
                 line = first_line + reader.line_num
         except csv.Error as error:
@@ -196,17 +203,33 @@ class TextSource(FileSource):
                 f"line {line:,} of {self.name} has a quote that is not closed properly: {error}"
             ) from error
 
-    def _advice(self, row: list[str], line: int | None = None) -> str:
-        if line is None:
-            if len(row) < len(self.layout.names):
-                return "the file is cut short there, or the line is not part of the table"
-            return "quote cells that hold the delimiter; for decimal commas give --decimal ,"
-        if cells.is_number(row[0]):
+    def _width_advice(self, row: list[str]) -> str:
+        if len(row) < len(self.layout.names):
+            return "the file is cut short there, or the line is not part of the table"
+        return "quote cells that hold the delimiter; for decimal commas give --decimal ,"
+
+    def _fault(self, cell: str, column: int, line: int) -> str:
+        """What is wrong with a cell, and what to do; nothing for a good one."""
+        if cell in cells.MISSING:
+            return ""
+        if column in self.layout.flags:
+            return "" if cell in cells.FLAGS or cell in ("0", "1") else "neither True nor False"
+        if cells.is_number(cell, self.options.decimal):
+            return ""
+        if cells.is_number(cell):
             other = "," if self.options.decimal == "." else "."
-            return f"if {other!r} is the decimal mark, give --decimal {other}"
-        if cells.is_word(row[0]) and line < self.layout.line + 20:
-            return f"if the data begin below it, give --skip-rows {line}"
-        return f"write it like -1234{self.options.decimal}5, or leave the cell empty"
+            advice = f"if {other!r} is the decimal mark, give --decimal {other}"
+        elif cells.is_word(cell) and line < self.layout.line + 20:
+            advice = f"if the data begin below it, give --skip-rows {line}"
+        else:
+            advice = f"write it like -1234{self.options.decimal}5, or leave the cell empty"
+        return f"not a number; {advice}"
+
+
+def _after_newlines(block: bytearray) -> bytes:
+    """The lines with one "\\n" before and after each, as `cells.filler` needs them."""
+    lines = b"\n" + block
+    return lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in lines else lines
 
 
 def _end_of_rows(block: bytearray) -> int:

@@ -1,5 +1,8 @@
+import bz2
 import gzip
+import lzma
 import os
+from functools import partial
 
 import h5py
 import ml_dtypes
@@ -22,14 +25,16 @@ def save_hdf5(path, array):
         file["rate"] = 1e9
 
 
-def save_gzipped(path, array):
-    with gzip.open(path, "wb") as stream:
+def save_compressed(module, path, array):
+    with module.open(path, "wb") as stream:
         np.save(stream, array)
 
 
 WRITERS = {
     "y.npy": np.save,
-    "y.npy.gz": save_gzipped,
+    "y.npy.gz": partial(save_compressed, gzip),
+    "y.npy.bz2": partial(save_compressed, bz2),
+    "y.npy.xz": partial(save_compressed, lzma),
     "y.npz": lambda path, array: np.savez(path, y=array, rate=1e9),
     "packed.npz": np.savez_compressed,
     "y.h5": save_hdf5,

@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +56,10 @@ def write(tmp_path):
         ('note,when,y\n"a,\nb",2024-01-02 10:00,1.5\n5" disk,,-2\nc;d,,2500.25\n', NAMED),
         (b"name,y \xb5V\nJos\xe9,1.5\nb,-2\nc,2500.25\n", {}),
         ("Ann 1.5\nBo -2\nCy 2500.25\n", {}),
+        ("ok,y\nTrue,1.5\nFalse,-2\nTrue,2500.25\n", {}),
+        ("true\n1.5\n-2\n2500.25\n", {"column": "true"}),
+        ("note,y\ntrue story,1.5\nfalse start,-2\ntrue story,2500.25\n", {}),
+        ("Title,\nname,2024\na,1.5\nb,-2\nc,2500.25\n", {"header": True}),
         ("7\n8\n1.5\n-2\n2500.25\n", {"skip_rows": 2}),
         ("y\nV\n1.5\n-2\n2500.25\n", {"skip_rows": 2}),
         ("2024\n1.5\n-2\n2500.25\n", {"header": True}),
@@ -83,6 +89,8 @@ def test_tables_as_people_save_them(read, write, text, options):
         ("t,y\n1,2\n3,4,9\n5,6\n7,8\n", NAMED, "line 3 .*3 cells"),
         ("y\noops\n1\n2\n", {}, "line 2 .*'oops'"),
         ("1\n2\noops\n3\n4\n", {}, "line 3 .*'oops'"),
+        ("y\n1.5\n2.5\nTrue\n3.5\n", {}, "line 4 .*'True'.*not a number"),
+        ("a,b\nTrue,1\nmaybe,0\nFalse,1\n", {"rows": True}, "line 3 .*'maybe'.*True nor False"),
         ("(2)\n1\n3\n", {}, "line 1 .*'.2.'"),
         ("y\n1\n#DIV/0!\n3\n", {}, "line 3 .*#DIV/0!"),
         ("y\n1\n2\n", {"header": False}, "line 1 .*'y'"),
@@ -110,6 +118,8 @@ def test_doubtful_tables_are_refused_with_the_cause(read, write, text, options, 
         ('y\n""\n5\n#N/A\nnull\n', {}),
         ("NA\n5\nNaN\nn/a\n", {}),
         ("Ann,NA\nBo,5\nCy,\nDi,\n", {}),
+        ("Ann,\nBo,5\nCy,\nDi,\n", {}),
+        ("t,y\r\n1,\r\n\r\n2,5\r\n,\r\n3,\r\n# 1,2\r\n4,\r\n", NAMED),
     ],
 )
 def test_missing_cells_keep_their_rows(read, write, text, options):
@@ -119,6 +129,22 @@ def test_missing_cells_keep_their_rows(read, write, text, options):
 @pytest.mark.parametrize("text", ["", "\n\n", "y\n", "ch1,ch2\n"])
 def test_a_file_without_data_has_no_rows(read, write, text):
     assert read(write(text)).size == 0
+
+
+@pytest.mark.parametrize("sep", [",", ";", "\t", " "])
+@pytest.mark.parametrize("header", [True, False])
+def test_flags_as_pandas_writes_them(read, tmp_path, small_batches, sep, header):
+    frame = pd.DataFrame(np.random.default_rng(0).random((200, 3)) < 0.5, columns=list("abc"))
+    frame["c"] = frame["c"].astype(int)
+    frame.to_csv(tmp_path / "t.csv", sep=sep, header=header, index=False)
+    assert_array_equal(read(tmp_path / "t.csv", rows=True), frame.astype(float))
+
+
+def test_flags_in_other_spellings_and_with_gaps(read, write):
+    path = write('true,b\nTRUE, false\n"FALSE",\n1, true\ntrue, false\n')
+    assert_array_equal(read(path, rows=True, header=True), [[1, 0], [0, NAN], [1, 1], [1, 0]])
+    assert open_source(path, ReadOptions(header=True), rows=True).channel_names == ("true", "b")
+    assert read(write("hit\nTrue\nFalse\n")).tolist() == [1, 0]
 
 
 def test_columns_as_channels_or_as_a_matrix(read, write):
@@ -137,12 +163,13 @@ def test_a_late_bad_cell_is_placed_exactly(read, write, small_batches, newline):
         read(write(newline.join(lines)), column="y")
 
 
-def test_gzip_is_read_and_its_truncation_noticed(read, write):
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_text_is_read_and_its_truncation_noticed(read, write, suffix, module):
     values = np.random.default_rng(0).normal(size=30_000)
-    packed = gzip.compress("\n".join(map(str, values)).encode(), 1)
-    assert_array_equal(read(write(packed, "y.CSV.gz"), start=7), values[7:])
-    with pytest.raises(ValueError, match=r"cut\.csv\.gz.*cut short"):
-        read(write(packed[:-100], "cut.csv.gz"))
+    packed = module.compress("\n".join(map(str, values)).encode())
+    assert_array_equal(read(write(packed, f"y.CSV.{suffix}"), start=7), values[7:])
+    with pytest.raises(ValueError, match=rf"cut\.csv\.{suffix}.*cut short"):
+        read(write(packed[:-100], f"cut.csv.{suffix}"))
 
 
 @settings(

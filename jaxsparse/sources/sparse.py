@@ -1,0 +1,43 @@
+"""Sparse matrices in the `.npz` files of `scipy.sparse.save_npz`."""
+
+import zipfile
+from collections.abc import Iterator
+
+import numpy as np
+
+from .base import Batch, drop_rows
+from .file import File, FileSource, reading
+from .memory import ArrayColumns, as_array
+from .options import ReadOptions
+
+_MARKS = {"format.npy", "shape.npy", "data.npy"}
+_PLACES = {"indptr.npy", "row.npy", "coords.npy", "offsets.npy"}  # one for each of SciPy's formats
+
+
+def holds_sparse_matrix(file: File) -> bool:
+    with reading(file.name), zipfile.ZipFile(file.path) as archive:
+        members = set(archive.namelist())
+    return members >= _MARKS and bool(members & _PLACES)
+
+
+class SparseSource(FileSource):
+    """The matrix is loaded whole, one file at a time. Nothing is unpickled."""
+
+    library_errors = (ValueError, KeyError, NotImplementedError)
+
+    def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
+        super().__init__(file, options, rows)
+        if not rows:
+            raise TypeError(f"{self.name} holds a sparse matrix, but labels must be dense")
+        with reading(self.name, *self.library_errors), np.load(file.path) as archive:
+            self.length, width = map(int, archive["shape"])
+        self.columns = ArrayColumns(np.dtype(float), (width,), options, rows, self.name)
+        self.channel_names = self.columns.channel_names
+
+    def read(self, start: int) -> Iterator[Batch]:
+        from scipy import sparse
+
+        matrix = sparse.load_npz(self.file.path)
+        if hasattr(matrix, "check_format"):  # SciPy's C loops trust the indices
+            matrix.check_format()
+        yield from drop_rows([self.columns.take(as_array(matrix, True, self.name))], start)
