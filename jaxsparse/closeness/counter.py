@@ -174,4 +174,6 @@ def _spread_kernel(rows: jax.Array, lanes: int) -> jax.Array:
 
 
 _resident_kernel = jax.jit(lane_counts, static_argnums=1)
-_covered_kernel = jax.jit(folded_lane_counts, static_argnums=2)
+_covered_kernel = jax.jit(
+    folded_lane_counts, static_argnums=2, compiler_options={"xla_cpu_prefer_vector_width": 512}
+)

@@ -4,16 +4,17 @@ The formulas take the coordinates to be independent; `buckets` makes up for corr
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
 
 from . import monte_carlo
 from .hypergeometric import TABLE_VARIANCE, Hypergeometric
+from .outcomes import OutcomeTables
 
 _GAMMA_COORDINATES = 100
 _GAMMA_SKEWNESS = 0.5
-_SHARED_LAW_COPIES = 16
 
 
 def active(null: Hypergeometric) -> np.ndarray:
@@ -86,25 +87,21 @@ def sum_pvalue(
 def _resampled_pvalue(
     null: Hypergeometric, observed: float, rng: np.random.Generator, draws: int
 ) -> float:
-    # Sparse data has many coordinates with the same total. One multinomial draw serves them all.
     laws, law_of, copies = null.distinct()
-    shared = (copies >= _SHARED_LAW_COPIES) & (laws.variance <= TABLE_VARIANCE)
-    single, laws, copies = null[~shared[law_of]], laws[shared], copies[shared]
-    groups = []
-    for which, values, probabilities in laws.tables():
-        outcomes = terms(laws[which, None], values)
-        for count, outcome, chance in zip(copies[which], outcomes, probabilities, strict=True):
-            likeliest = np.argsort(-chance)[: np.count_nonzero(chance > 1e-15)]
-            groups.append((count, outcome[likeliest], chance[likeliest]))
+    tabulated = laws.variance <= TABLE_VARIANCE
+    wide = null[~tabulated[law_of]]
+    narrow = OutcomeTables(_outcomes(laws[tabulated]), copies[tabulated])
 
     def simulate(size: int) -> np.ndarray:
-        total = terms(single, single.sample(rng, size)).sum(axis=1)
-        for count, outcome, chance in groups:
-            total += rng.multinomial(count, chance, size) @ outcome
-        return total
+        return terms(wide, wide.sample(rng, size)).sum(axis=1) + narrow.sums(rng, size)
 
-    cells = len(single.totals) + max((len(chance) for *_, chance in groups), default=0)
-    return monte_carlo.upper_tail(observed, simulate, draws, cells)
+    return monte_carlo.upper_tail(observed, simulate, draws, len(wide.totals) + narrow.cells)
+
+
+def _outcomes(laws: Hypergeometric) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each law's values of g, and their probabilities."""
+    for which, values, probabilities in laws.tables():
+        yield from zip(terms(laws[which, None], values), probabilities, strict=True)
 
 
 def total_pvalue(null: Hypergeometric, ones: np.ndarray) -> float:

@@ -12,6 +12,7 @@ from scipy import stats
 
 from jaxsparse.closeness import fisher, hypergeometric, monte_carlo, spread
 from jaxsparse.closeness.hypergeometric import Hypergeometric
+from jaxsparse.closeness.outcomes import OutcomeTables
 
 
 def laws(first, second, totals):
@@ -123,6 +124,15 @@ def test_resampling_matches_enumeration_with_ties():
     null = laws(8, 8, totals)
     found = [spread.sum_pvalue(null, float(observed), rng, 9999) for _ in range(200)]
     assert np.mean(found) == pytest.approx(expected, rel=0.04)
+
+
+def test_tabulated_draws_have_the_exact_moments_of_the_sum():
+    totals, copies = laws(20, 5000, [2, 3, 40, 41, 900, 5018]), np.array([50, 3, 1, 15, 2, 1])
+    tables = OutcomeTables(spread._outcomes(totals), copies)
+    draws = tables.sums(np.random.default_rng(0), 200_000)
+    exact = [np.zeros(6), spread.term_variances(totals), spread.term_third_moments(totals)]
+    for power, moments in enumerate(exact, 1):
+        assert abs(np.mean(draws**power) - copies @ moments) < 4 * stats.sem(draws**power)
 
 
 def test_the_gamma_tail_matches_simulation():
