@@ -1,14 +1,14 @@
 """`save` and `load`, for every state that a stream is reduced to. See docs/file-format.md."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from jaxsparse.closeness import saved as saved_counts
 from jaxsparse.closeness.counts import BitCounts
 from jaxsparse.stream import archive, saved
-from jaxsparse.stream.archive import Archive, PathLike
+from jaxsparse.stream.archive import PathLike
 from jaxsparse.stream.state import PowerSums
-
-BIT_COUNTS = "bit counts"
 
 
 def save(
@@ -21,8 +21,8 @@ def save(
     if isinstance(state, PowerSums):
         contents = saved.to_archive(saved.record(state, names))
     elif isinstance(state, BitCounts):
-        details = {"count": state.count, "names": state.names if names is None else list(names)}
-        contents = Archive(BIT_COUNTS, {"bucket_ones": state.bucket_ones}, details)
+        named = state if names is None else dataclasses.replace(state, names=tuple(names))
+        contents = saved_counts.to_archive(named)
     else:
         raise TypeError(
             f"save(path, state) takes PowerSums or BitCounts, got {type(state).__name__}"
@@ -35,8 +35,6 @@ def load(path: PathLike) -> Any:
     contents = archive.read(path)
     if contents.kind == saved.KIND:
         return saved.from_archive(contents, path).sums
-    if contents.kind == BIT_COUNTS:
-        with archive.refusing_damage(path):
-            details = contents.details
-            return BitCounts(details["count"], contents.arrays["bucket_ones"], details["names"])
-    raise ValueError(f"{path} holds {contents.kind}, expected {saved.KIND} or {BIT_COUNTS}")
+    if contents.kind == saved_counts.KIND:
+        return saved_counts.from_archive(contents, path)
+    raise ValueError(f"{path} holds {contents.kind}, expected {saved.KIND} or {saved_counts.KIND}")

@@ -48,6 +48,8 @@ def test_bit_counts_come_back(path):
     counts = js.load(path)
     assert (counts.count, counts.ones.tolist()) == (2**40, [3, 2**39])
     assert counts.names == ("left", "right")
+    with pytest.raises(ValueError, match="1 names for 2 coordinates"):
+        js.save(path, counts, names=["left"])
 
 
 def test_numpy_alone_reads_the_documented_fields(path):

@@ -1,14 +1,14 @@
 """From any source of binary rows to `BitCounts`."""
 
 import functools
-import os
+import itertools
 from typing import Any
 
-from jaxsparse import saving
-from jaxsparse.sources import ReadOptions, expand_paths, open_source
+from jaxsparse.sources import ReadOptions, open_source
 from jaxsparse.sources.objects import IterableSource
 from jaxsparse.stream import archive
 
+from . import saved
 from .counter import BitCounter
 from .counts import BUCKETS, BitCounts, require_same_width, shared_names
 
@@ -58,36 +58,24 @@ def count_pair(
 def _count(
     source: Any, name: str, independent: bool, options: ReadOptions | None, width: int | None = None
 ) -> BitCounts:
-    parts = _parts(source)
-    if not any(map(_is_counted, parts)):
+    parts = archive.listed_parts(source, BitCounts)
+    if not any(is_counted for _, is_counted in parts):
         return _read(source, name, independent, options, width)
 
-    def count(part: Any) -> BitCounts:
-        if not _is_counted(part):
+    def count(part: Any, is_counted: bool) -> BitCounts:
+        if not is_counted:
             return _read(part, name, independent, options, width)
-        counts = part if isinstance(part, BitCounts) else saving.load(part)
-        if not isinstance(counts, BitCounts):
-            raise ValueError(f"{part} holds sums of labels, expected binary rows or their counts")
+        counts = part if isinstance(part, BitCounts) else _load(part)
         return BitCounts(counts.count, counts.ones[None], counts.names) if independent else counts
 
-    return functools.reduce(BitCounts.merge, map(count, parts))
+    return functools.reduce(BitCounts.merge, itertools.starmap(count, parts))
 
 
-def _parts(source: Any) -> list[Any]:
-    """The counts and files that a source lists; nothing if it holds rows."""
-    items = source if isinstance(source, list | tuple) else [source]
-    if not all(isinstance(item, BitCounts | str | os.PathLike) for item in items):
-        return []
-    expand_paths(item for item in items if not isinstance(item, BitCounts))  # refuses repeats
-    return [
-        part
-        for item in items
-        for part in ([item] if isinstance(item, BitCounts) else expand_paths([item]))
-    ]
-
-
-def _is_counted(part: Any) -> bool:
-    return isinstance(part, BitCounts) or archive.is_archive(part)
+def _load(path: str) -> BitCounts:
+    contents = archive.read(path)
+    if contents.kind != saved.KIND:
+        raise ValueError(f"{path} holds sums of labels, expected binary rows or their counts")
+    return saved.from_archive(contents, path)
 
 
 def _read(

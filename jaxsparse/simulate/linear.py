@@ -39,7 +39,7 @@ def labels(
     >>> labels([0.8, 0.6], 1000, noise=laws.normal(0.5)).shape
     (1000,)
     """
-    terms = _independent(_vector(weights), _known("x", x)) + _rest(x, noise, dust)
+    terms = _terms(weights, x, noise, dust, channel=False)
     return _draw(terms, _count(count), np.random.default_rng(seed), offset, dtype)
 
 
@@ -58,7 +58,7 @@ def channel(
 
     Each label has the law that `labels` gives, but neighbours share symbols and so are dependent.
     """
-    terms: list[Draw] = [_Convolution(_vector(weights), _known("x", x)), *_rest(x, noise, dust)]
+    terms = _terms(weights, x, noise, dust, channel=True)
     return _draw(terms, _count(count), np.random.default_rng(seed), offset, dtype)
 
 
@@ -80,9 +80,7 @@ def batches(
     If `batch_size` is a multiple of 32,768, they are the very labels that `labels` returns for
     that seed, or that `channel` returns if `channel` is true.
     """
-    taps, x = _vector(weights), _known("x", x)
-    terms: list[Draw] = [_Convolution(taps, x)] if channel else _independent(taps, x)
-    terms += _rest(x, noise, dust)
+    terms = _terms(weights, x, noise, dust, channel)
     count, size = _count(count), checks.whole_number("batch_size", batch_size, 1)
     rng = np.random.default_rng(seed)
     return (
@@ -135,6 +133,12 @@ def _draw(
             block += term(rng, len(block))
         y[start : start + BLOCK] = block
     return y
+
+
+def _terms(weights: ArrayLike, x: Law, noise: Law, dust: float, channel: bool) -> list[Draw]:
+    taps, x = _vector(weights), _known("x", x)
+    signal: list[Draw] = [_Convolution(taps, x)] if channel else _independent(taps, x)
+    return signal + _rest(x, noise, dust)
 
 
 def _independent(weights: np.ndarray, x: Law) -> list[Draw]:

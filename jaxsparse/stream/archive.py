@@ -15,6 +15,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from jaxsparse.sources import expand_paths
+
 VERSION = 1
 SUFFIX = ".sums"
 _HEADER = "jaxsparse.json"
@@ -91,6 +93,22 @@ def is_archive(path: PathLike) -> bool:
         return False
     with path.open("rb") as file:
         return path.suffix == SUFFIX or _begins_archive(file)
+
+
+def listed_parts(source: Any, kind: type) -> list[tuple[Any, bool]]:
+    """Return the states of this kind and the files that a source lists; nothing if it holds data.
+
+    Each comes with whether it is reduced already: a state, or a file that `write` made.
+    """
+    items = [source] if isinstance(source, kind) or not isinstance(source, list | tuple) else source
+    if not all(isinstance(item, (kind, str, os.PathLike)) for item in items):
+        return []
+    patterns = [item for item in items if not isinstance(item, kind)]
+    paths = expand_paths(patterns)  # all together, which refuses repeats
+    if len(patterns) < len(items):
+        groups = ([item] if isinstance(item, kind) else expand_paths([item]) for item in items)
+        paths = [part for group in groups for part in group]
+    return [(part, isinstance(part, kind) or is_archive(part)) for part in paths]
 
 
 @contextlib.contextmanager

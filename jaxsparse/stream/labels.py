@@ -1,7 +1,6 @@
 """What `accumulate` is given: labels to read, or sums that were made before."""
 
 import functools
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,8 +8,6 @@ from jaxsparse import sources
 from jaxsparse.stream import archive, saved
 from jaxsparse.stream.saved import Record
 from jaxsparse.stream.state import PowerSums
-
-_PATH = str | os.PathLike
 
 
 class Labels:
@@ -67,26 +64,14 @@ class Labels:
 
     @functools.cached_property
     def _summed_parts(self) -> list[PowerSums | str]:
-        source = self._source
-        items = [source] if isinstance(source, PowerSums | _PATH) else source
-        if not isinstance(items, list | tuple):
-            return []
-        if not all(isinstance(item, PowerSums | _PATH) for item in items):
-            return []
-        paths = [item for item in items if not isinstance(item, PowerSums)]
-        found = {path: archive.is_archive(path) for path in sources.expand_paths(paths)}
-        if len(paths) == len(items) and not any(found.values()):
-            return []
-        for path in (path for path, is_sums in found.items() if not is_sums):
+        parts = archive.listed_parts(self._source, PowerSums)
+        summed = [part for part, is_sums in parts if is_sums]
+        for path in (part for part, is_sums in parts if summed and not is_sums):
             raise ValueError(
                 f"{path} holds labels, and other parts of the source hold sums: "
                 "accumulate the labels first, and then merge"
             )
-        return [
-            part
-            for item in items
-            for part in ([item] if isinstance(item, PowerSums) else sources.expand_paths([item]))
-        ]
+        return summed
 
 
 def _lowered(part: Record, order: int | None, place: str) -> Record:
