@@ -22,6 +22,7 @@ _PAIRS = 2**22  # counters for pairs of columns: enough for every pair of 2,048 
 _TILE = 2**22  # values compared at a time
 _REFERENCE = (2**16, 2**22)  # least and most draws from the law to compare with
 _LISTED_PAIRS = 1000
+_FEW_ATOMS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,8 +156,11 @@ class _Counts:
         possible = np.isfinite(slack) & (least >= low - slack) & (most <= high + slack)
         if self.law.atoms:
             atoms = np.array(self.law.atoms[0])
-            nearest = atoms[np.searchsorted((atoms[1:] + atoms[:-1]) / 2, x.astype(float))]
-            possible &= abs(x - nearest).max(0) <= slack
+            # Among a few values, comparing with each is far quicker than a search.
+            inexact = ~np.isin(x, atoms).all(0) if len(atoms) <= _FEW_ATOMS else slice(None)
+            values = x[:, inexact].astype(float)
+            nearest = atoms[np.searchsorted((atoms[1:] + atoms[:-1]) / 2, values)]
+            possible[inexact] &= abs(values - nearest).max(0) <= slack[inexact]
         return ~possible
 
 
@@ -182,12 +186,19 @@ def _correlations(counts: _Counts, level: float) -> tuple[np.ndarray, np.ndarray
     ones, correlated = counts.above[0], np.zeros(counts.above.shape[1], bool)
     limit = -special.ndtri(level / 2 / max(1, sum(map(len, counts.together))))
     pairs, strengths = np.empty((0, 2), int), np.empty(0)
+    rates = ones / counts.rows
+    variances = ones * (1 - rates)
     for lag, together in enumerate(counts.together, 1):
-        sigmas = table_sigmas(together, ones[:-lag], ones[lag:], counts.rows)
-        if len(left := np.flatnonzero(sigmas > limit)):
+        # The likelihood-ratio statistic is at most twice Pearson's, which takes no logarithms.
+        squares = 2 * counts.rows * (together - ones[:-lag] * rates[lag:]) ** 2
+        near = np.flatnonzero(squares > limit**2 * variances[:-lag] * variances[lag:])
+        if not len(near):
+            continue
+        sigmas = table_sigmas(together[near], ones[near], ones[near + lag], counts.rows)
+        if len(left := near[sigmas > limit]):
             correlated[left] = correlated[left + lag] = True
             pairs = np.vstack([pairs, np.column_stack([left, left + lag])])
-            strengths = np.concatenate([strengths, sigmas[left]])
+            strengths = np.concatenate([strengths, sigmas[sigmas > limit]])
             clearest = np.argsort(-strengths, kind="stable")[:_LISTED_PAIRS]
             pairs, strengths = pairs[clearest], strengths[clearest]
     return correlated, pairs
