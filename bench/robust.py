@@ -121,14 +121,21 @@ def peers():
     from sklearn.covariance import MinCovDet
 
     (rows,) = draw(128, seeds=SEEDS[:1])
-    ours = race({"filter": lambda: robust_mean(rows).mean}, rounds=3)["filter"]
-    start = time.perf_counter()
-    theirs = np.linalg.norm(MinCovDet(random_state=0).fit(rows).location_)
-    taken = time.perf_counter() - start
-    report("MinCovDet, error", theirs)
-    report("MinCovDet, seconds", taken, digits=1)
-    report("our share of its error", error([rows]) / theirs, 1 / 3)
-    report("our share of its time", ours / taken, 1 / 20, digits=4)
+
+    def cost(estimate):
+        start = time.process_time()  # all threads together, however busy the machine is
+        return np.linalg.norm(estimate()), time.process_time() - start
+
+    _, first = cost(lambda: robust_mean(rows).mean)
+    our_error, ours = cost(lambda: robust_mean(rows).mean)
+    their_error, theirs = cost(lambda: MinCovDet(random_state=0).fit(rows).location_)
+    report("default, error", our_error)
+    report("default, CPU seconds of the first call", first, digits=2)
+    report("default, CPU seconds", ours, digits=2)
+    report("MinCovDet, error", their_error)
+    report("MinCovDet, CPU seconds", theirs, digits=1)
+    report("our share of its error", our_error / their_error, 1 / 3)
+    report("our share of its time", ours / theirs, 1 / 20, digits=4)
 
 
 def large(count=2**22, width=32):
