@@ -110,9 +110,11 @@ def _power_sums(
     noise = question.noise
     if noise.sd_range[0] != noise.sd_range[1]:
         raise ValueError(f"the paper's testers need one noise sd and not a range, got {noise}")
-    sums = accumulate(source, order, **options)
+    sums = accumulate(source, **{"order": order, **options})
     if sums.shape:
         raise ValueError(f"the paper's testers take one channel, got the shape {sums.shape}")
+    if sums.order < order:
+        raise ValueError(f"this tester needs sums of order {order}, got order {sums.order}")
     (sample,) = samples_of(sums)
     if sample.sd <= noise.sd:
         raise ValueError(

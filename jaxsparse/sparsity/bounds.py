@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from jaxsparse.sparsity import starts
+from jaxsparse.sparsity import starts, steadiness
 from jaxsparse.sparsity.fit import Fit
 from jaxsparse.sparsity.model import Candidates, Model
 from jaxsparse.sparsity.search import Found, Goal, climb, descend
@@ -28,6 +28,7 @@ class Interval(NamedTuple):
     batch: Candidates
     whites: np.ndarray
     limits: np.ndarray
+    unseen: float = 0.0  # energy of dust that the upper end counts, beyond its candidate's
 
 
 def critical_value(error: float, count: float) -> float:
@@ -62,7 +63,11 @@ def distance_interval(fit: Fit, k: int, error: float) -> Interval:
         sparser += levels.pick(np.flatnonzero(~denser_side))
         denser += levels.pick(np.flatnonzero(denser_side))
     found = interval(fit, goal, error, sparser, denser)
-    return found._replace(ends=np.where(found.ends < 1e-10, 0, np.minimum(found.ends, 1)))
+    lower, upper = np.where(found.ends < 1e-10, 0, np.minimum(found.ends, 1))
+    unseen = steadiness.unseen_wander(fit.sample, error)
+    total = fit.model.total @ found.batch.parameters[UPPER] + 1e-12
+    ends = np.array([lower, (upper * total + unseen) / (total + unseen)])
+    return found._replace(ends=ends, unseen=unseen)
 
 
 def interval(fit: Fit, goal: Goal, error: float, lower: Candidates, upper: Candidates) -> Interval:

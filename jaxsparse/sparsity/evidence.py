@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import chdtri
 
 from jaxsparse.laws import Law
-from jaxsparse.sparsity import bounds, guards, metric, steadiness
+from jaxsparse.sparsity import bounds, guards, steadiness
 from jaxsparse.sparsity.alarm import Alarm
 from jaxsparse.sparsity.fit import Fit, trusted_fit
 from jaxsparse.sparsity.model import DUST, SLACK, SPARE, Model
+from jaxsparse.sparsity.question import check_order, fewest_labels
 from jaxsparse.sparsity.sample import Sample
 
-FEWEST_LABELS = 30
 GUARD_LEVEL = 1e-3
 
 
@@ -28,15 +28,11 @@ class Evidence(NamedTuple):
 
 def weigh(sample: Sample, x: Law, noise: Law, k: int, error: float, share: float = 1) -> Evidence:
     """Fit the sample. `share` is the part of each error level that this look at it may spend."""
-    if sample.order < metric.FEWEST_ORDERS:
-        raise ValueError(
-            f"the test needs sums of order at least {metric.FEWEST_ORDERS} (16 is best), "
-            f"got order {sample.order}"
-        )
+    check_order(sample.order)
     if sample.count > 1 and sample.sd == 0:
         return Evidence(shortfall=f"The labels are constant: every one is {sample.mean:.8g}.")
-    if sample.count < FEWEST_LABELS:
-        return Evidence(shortfall=f"The test needs {FEWEST_LABELS} labels, got {sample.count}.")
+    if sample.count < (fewest := fewest_labels(x, noise)):
+        return Evidence(shortfall=f"These laws need {fewest:,} labels, got {sample.count:,}.")
     if noise.sd > 3 * sample.sd:  # this far off, the fit would only overflow
         return Evidence(alarm=guards.too_much_noise(noise, sample))
     model, level = Model(x, noise, sample.sd, k), GUARD_LEVEL * share

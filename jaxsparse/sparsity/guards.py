@@ -57,6 +57,9 @@ def too_much_noise(noise: Law, sample: Sample) -> Alarm:
 
 def beyond_candidates(fit: Fit, batch: Candidates, level: float) -> Alarm | None:
     """Look for labels too extreme for any of these candidates."""
+    if fit.model.rare_events:  # their far tail depends on weights that the labels barely fix
+        return None
+    batch += fit.best
     order = min(_TAIL_ORDER // 2, fit.model.x.max_order, fit.model.noise.max_order)
     signals = [fit.model.signal_series(batch.pick(i), order) for i in range(len(batch.signs))]
     return extremes.outliers(fit.model, fit.sample, np.abs(signals).max(axis=0), level)

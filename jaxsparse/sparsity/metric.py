@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from jaxsparse.kernels.power_sums import ROUNDING_BIAS
+from jaxsparse.laws import laplace, normal
 from jaxsparse.laws.recorded import Recorded
 from jaxsparse.sparsity import series
 from jaxsparse.sparsity.model import LOCATION, Candidates, Model
@@ -134,11 +135,10 @@ def _rounding(
 def _recording_errors(noise: Recorded, variance: float, order: int) -> np.ndarray:
     """Return a square root of the covariance of a recording's moments."""
     recording = Sample.of(noise.state)
-    # A recording's tails are usually lighter than its law's, so a Gaussian's are added.
-    gaussian = series.gaussian(1, 2 * order) * FACTORIALS[: 2 * order + 1]
-    covariance = (
-        series.covariance(recording.moments, order) + series.covariance(gaussian, order) / 4
-    )
+    # A recording's tails are usually lighter than its law's, and a short one's far lighter.
+    covariance = series.covariance(recording.moments, order)
+    for law, share in (normal(1), 1 / 4), (laplace(1), min(300 / recording.count, 1)):
+        covariance += share * series.covariance(law.standard_moments(2 * order), order)
     white = with_dependence(np.linalg.inv(_root(covariance / recording.count)), recording, False)
     return np.linalg.inv(white) * np.sqrt(variance) ** np.arange(1, order + 1)[:, None]
 

@@ -56,6 +56,7 @@ class Model:
         self.noise_shift = 0.0  # Gaussian variance added to the noise; it may be negative
         self.symmetric = x.symmetric and noise.symmetric
         self.smooth = x.continuous or noise.continuous  # then labels on a grid were rounded
+        self.rare_events = kurtosis(x) > 10
         self.edges = _edges(k)  # how many weights lie in the slots up to each
         self.copies = np.diff(self.edges, prepend=0).astype(float)
         self.slots = len(self.edges)
@@ -168,6 +169,11 @@ class Model:
                 noise / factorials,
             )
         return self._tables[order]
+
+
+def kurtosis(law: Law) -> float:
+    """Return the fourth standard moment. A law of rare events has about one event in this many."""
+    return float(law.standard_moments(4)[4])
 
 
 def _edges(k: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from jaxsparse.laws import Law
 from jaxsparse.sparsity import bounds, metric, series, starts
 from jaxsparse.sparsity.fit import Fit, fit
 from jaxsparse.sparsity.model import Model
-from jaxsparse.sparsity.question import Question
+from jaxsparse.sparsity.question import Question, fewest_labels
 from jaxsparse.sparsity.sample import Sample
 from jaxsparse.sparsity.search import Problem, descend
 
@@ -86,7 +86,8 @@ def labels_needed(fitted: Fit, question: Question, error: float) -> int | None:
     ideal = dataclasses.replace(
         fitted, sample=fitted.sample.with_moments(moments * series.FACTORIALS[: len(moments)])
     )
-    needed = _labels(ideal, question, error, 0.9)
+    share = bounds.tail_share(fitted.model, question.k)(fitted.best)[0][0]
+    needed, _ = _cheaper_verdict(ideal, question, error, 0.9, share)
     return _rounded(max(needed, 1.5 * fitted.sample.count))
 
 
@@ -104,16 +105,18 @@ def _plan_for(question: Question, weights: np.ndarray, name: str, power: float) 
     moments = labels * series.FACTORIALS[: order + 1]
 
     slack, count = (noise.sd_range[1] ** 2 - noise.variance) / sd**2, 1e6
+    fewest = 1.2 * fewest_labels(x, noise)
     for _ in range(6):  # more labels bring more orders into use, so seek a fixed point
         fitted = fit(model, Sample.ideal(moments, sd, count), slack)
-        needed = _labels(fitted, question, 1 - question.confidence, power, distance)
-        settled = 0.8 < needed / count < 1.25 or count == MOST_LABELS < needed
-        count = min(max(needed, 30), MOST_LABELS)
-        if settled:
+        needed, verdict = _cheaper_verdict(
+            fitted, question, 1 - question.confidence, power, distance**2
+        )
+        needed = max(needed, fewest)
+        if 0.8 < needed / count < 1.25 or count == MOST_LABELS < needed:
             break
+        count = min(max(needed, count / 30), MOST_LABELS)
 
-    verdict = "sparse" if distance < question.epsilon else "far"
-    total = _rounded(max(needed, 30))
+    total = _rounded(needed)
     setting = f"{name} (distance {distance:.3g}), x = {x} and noise = {noise}"
     if total is None:
         explanation = (
@@ -131,13 +134,23 @@ def _plan_for(question: Question, weights: np.ndarray, name: str, power: float) 
     return Plan(total, verdict, distance, weights, power, explanation)
 
 
+def _cheaper_verdict(
+    ideal: Fit, question: Question, error: float, power: float, share: float
+) -> tuple[float, str]:
+    """Between `near` and `epsilon` either verdict is right, and the cheaper one comes first."""
+    right = {"sparse": share < question.epsilon**2, "far": share >= question.near**2 and share > 0}
+    return min(
+        (_labels(ideal, question, error, power, share, verdict == "sparse"), verdict)
+        for verdict in right
+        if right[verdict]
+    )
+
+
 def _labels(
-    ideal: Fit, question: Question, error: float, power: float, distance: float | None = None
+    ideal: Fit, question: Question, error: float, power: float, share: float, sparse: bool
 ) -> float:
     """Return the count at which the closest rival's misfit to an ideal sample is decisive."""
     model, best, k = ideal.model, ideal.best, question.k
-    share = bounds.tail_share(model, k)(best)[0][0] if distance is None else distance**2
-    sparse = share < question.epsilon**2
     edge = (question.epsilon if sparse else question.near) ** 2
     rivals = best + (
         starts.denser_rivals(model, best, k, (edge - share) / (1 - share))

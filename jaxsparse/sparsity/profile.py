@@ -13,7 +13,7 @@ from jaxsparse.sparsity import bounds, guards, starts
 from jaxsparse.sparsity.evidence import GUARD_LEVEL, weigh
 from jaxsparse.sparsity.fit import Fit
 from jaxsparse.sparsity.model import Candidates
-from jaxsparse.sparsity.question import Question
+from jaxsparse.sparsity.question import Question, check_order
 from jaxsparse.sparsity.result import Plottable, span
 from jaxsparse.sparsity.sample import Sample, samples_of
 from jaxsparse.stream.accumulate import accumulate
@@ -81,6 +81,7 @@ def sparsity_profile(
     channels, a list of them.
     """
     checks.whole_number("max_k", max_k, 1, MAX_PROFILE_K)
+    check_order(options.get("order"))
     question = Question.checked(max_k, x, noise, epsilon, None, confidence)
     sums = accumulate(source, **options)
     profiles = [profile_of(sample, question, max_k) for sample in samples_of(sums)]

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from jaxsparse import checks
 from jaxsparse.laws import Law
 from jaxsparse.laws.law import require
+from jaxsparse.laws.recorded import Recorded
 from jaxsparse.sparsity.metric import FEWEST_ORDERS
+from jaxsparse.sparsity.model import kurtosis
 
 MAX_K = 10_000
 
@@ -40,7 +42,9 @@ def check_laws(x: Law, noise: Law) -> None:
             f"x must be a law, the same for every coordinate, got {x!r}: if coordinates differ, "
             "many weights on one kind can give the very labels of one weight on another"
         )
-    if require("x", x).gaussian:
+    if require("x", x).sd_range[1] == 0 or isinstance(x, Recorded):
+        raise ValueError(f"x must vary, by a law that is known exactly, got {x}")
+    if x.gaussian:
         raise ValueError(
             f"x must not be Gaussian, got {x}: w·x is then Gaussian for every w, so labels show "
             "only the norm of w, and no test can tell from them whether it is sparse"
@@ -51,3 +55,15 @@ def check_laws(x: Law, noise: Law) -> None:
                 f"{name} needs finite, known moments up to order {2 * FEWEST_ORDERS}, "
                 f"got {law}, which has them up to order {law.max_order}"
             )
+
+
+def check_order(order: object) -> None:
+    if isinstance(order, numbers.Integral) and int(order) < FEWEST_ORDERS:
+        raise ValueError(
+            f"the test needs sums of order at least {FEWEST_ORDERS} (16 is best), got order {order}"
+        )
+
+
+def fewest_labels(x: Law, noise: Law) -> int:
+    """Return the count below which no interval keeps its level. Rare events must have occurred."""
+    return max(100, round(15 * kurtosis(x)), round(15 * kurtosis(noise)))

@@ -136,7 +136,7 @@ class ChannelResults(Plottable, Sequence[SparsityResult]):
             lower, upper = result.interval
             finding = f"{result.distance:<10.3f}{lower:.3f} to {upper:.3f}"
             if np.isnan(result.distance):
-                finding = f"({result.guard or 'no signal'})"
+                finding = f"({result.guard or 'no evidence'})"
             lines.append(f"{name:<{width}}  {result.verdict:<11}{finding:<26}{result.count:,}")
         if hidden := len(self) + 1 - len(lines):
             lines.append(f"... and {hidden:,} more")

@@ -56,20 +56,19 @@ class Sample:
     @classmethod
     def ideal(cls, moments: np.ndarray, sd: float, count: float) -> "Sample":
         """Return a sample that has exactly these standardised moments, for planning."""
-        groups = np.zeros((0, 2))
         return cls(
-            int(count),
-            0,
-            0,
-            sd,
-            moments,
-            moments[None][:0],
-            groups[:, 0],
-            groups,
-            groups,
-            groups,
-            0,
-            0,
+            count=int(count),
+            dropped=0,
+            mean=0.0,
+            sd=sd,
+            moments=moments,
+            group_moments=np.zeros((0, len(moments))),
+            group_sizes=np.zeros(0),
+            group_spans=np.zeros((0, 2)),
+            group_extremes=np.zeros((0, 2)),
+            ties=np.zeros(2),
+            grid_step=0.0,
+            precision=0.0,
         )
 
     def with_moments(self, moments: np.ndarray) -> "Sample":

@@ -60,7 +60,7 @@ class Problem:
 
     def misfit(self, batch: Candidates) -> np.ndarray:
         residuals, _ = self.linearise(batch, np.arange(len(batch.signs)), slopes=False)
-        return np.vecdot(residuals, residuals)
+        return np.sum(residuals[:, : self.order] ** 2, axis=1)
 
     def linearise(
         self, batch: Candidates, members: np.ndarray, *, slopes: bool = True

@@ -72,6 +72,7 @@ def _room(fit: Fit, found: Interval, side: int, k: int, edge: float, most: float
         goal, limit = bounds.tail_share(model, k), found.limits[[side]]
         end = climb(problem, moved, goal, SIDES[[side]], limit, bounds.STEPS, 0.1)
         left = np.nan_to_num(margin(end.value[0], end.batch.parameters[0]), nan=-trial)
+        left -= found.unseen * (side == UPPER)
         safe = max(safe, trial + min(left, 0))
         if safe >= 0.7 * trial:
             break

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from jaxsparse.sparsity import metric
+from jaxsparse.sparsity import extremes, metric
 from jaxsparse.sparsity.alarm import Alarm
 from jaxsparse.sparsity.fit import Fit
 from jaxsparse.sparsity.model import Model
@@ -11,22 +11,21 @@ from jaxsparse.sparsity.sample import Sample
 
 _UNSTEADY = 1000  # times the variance among the groups that independent labels would give
 _MATERIAL_DRIFT = 1e-3  # of the signal's variance; less than this only widens the interval
+_NAMES = ("mean", "spread")
 _SHORT_GROUP, _LONG_GROUP = 8, 256
 
 
 def trend(model: Model, sample: Sample, level: float) -> Alarm | None:
     """Test how much of the groups' scatter lies in the slowest cosines."""
-    groups, weights = len(sample.group_sizes), np.sqrt(sample.group_sizes)
+    groups = len(sample.group_sizes)
     if groups < 16:
         return None
     # Short groups are correlated by any long filter, so they need a stronger and slower trend.
     long = sample.count >= _LONG_GROUP * groups
     counts = np.array([1, 2, 4, 8] if long else [1, 2])
     level = level / 10 if long or could_be_memory(sample, last_look=True) else level**2.5
-    cosines = np.cos(np.pi * (np.arange(groups)[:, None] + 0.5) * np.arange(9) / groups)
-    basis = np.linalg.qr(cosines * weights[:, None])[0][:, 1:]
-    for (values, _), name in zip(_levels_and_gains(sample), ("mean", "spread"), strict=True):
-        slow = np.cumsum(((values * weights) @ basis) ** 2)[counts - 1]
+    for (values, _), name in zip(_levels_and_gains(sample), _NAMES, strict=True):
+        slow = np.cumsum(_spectrum(sample, values))[counts - 1]
         share = np.minimum(slow / (sample.group_sizes @ values**2 + 1e-300), 1)
         chance = special.betainc((groups - 1 - counts) / 2, counts / 2, 1 - share)
         if np.any((chance < level) & _is_material(model, slow / sample.count)):
@@ -48,13 +47,19 @@ def unsteadiness(fit: Fit) -> Alarm | None:
         return None
     shares = scores[:, 0] ** 2
     if np.sum(shares**2) > 1 / 6:  # a few groups make up most of it
+        bounds = extremes.bounds_without(sample, shares >= shares.max() / 10)
+        remedy = (
+            f"Drop the wild labels with bounds={bounds}" if bounds else "Leave that stretch out"
+        )
         return Alarm(
             "outliers",
             f"The labels {sample.place_of(int(shares.argmax()))} are unlike the rest: "
-            "a glitch or a burst. Leave that stretch out, or drop its labels with bounds.",
+            f"a glitch or a burst. {remedy}.",
+            bounds,
         )
-    for (values, _), name in zip(_levels_and_gains(sample), ("mean", "spread"), strict=True):
-        if _is_material(fit.model, sample.group_sizes @ values**2 / sample.count):
+    for (values, variance), name in zip(_levels_and_gains(sample), _NAMES, strict=True):
+        scatter = sample.group_sizes @ values**2
+        if scatter > 3 * variance * len(values) and _is_material(fit.model, scatter / sample.count):
             return _drift_alarm(sample, values, name)
     return None
 
@@ -70,6 +75,30 @@ def wander(sample: Sample) -> float:
         if groups > 1 and scatter > variance * special.chdtri(groups - 1, 0.01):
             total += (scatter - variance * (groups - 1)) / sample.count
     return total
+
+
+def unseen_wander(sample: Sample, error: float) -> float:
+    """Return how much slow variance the stream may have missed by being too short.
+
+    A filter's long, weak tail moves the level so slowly that one stream shows only a few draws of
+    it. Those can fall well below its true share, which would make w look sparser than it is.
+    """
+    if len(sample.group_sizes) < 16:
+        return 0.0
+    powers = _spectrum(sample, sample.group_moments[:, 1])
+    if powers[:4].sum() < special.chdtri(4, 0.01):
+        return 0.0
+    excess = np.maximum(powers - 2, 0)
+    draws = max(excess.sum() ** 2 / np.sum(excess**2), 3)
+    return excess.sum() / sample.count * (draws / special.chdtri(draws, 1 - error) - 1)
+
+
+def _spectrum(sample: Sample, values: np.ndarray) -> np.ndarray:
+    """Split the groups' scatter in `values` among cosines, slowest first."""
+    groups, weights = len(values), np.sqrt(sample.group_sizes)
+    places = (np.arange(groups)[:, None] + 0.5) / groups
+    cosines = np.cos(np.pi * places * np.arange(groups // 2 + 1))
+    return ((values * weights) @ np.linalg.qr(cosines * weights[:, None])[0][:, 1:]) ** 2
 
 
 def _drift_alarm(sample: Sample, values: np.ndarray, name: str) -> Alarm:

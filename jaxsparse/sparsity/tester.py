@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxsparse.laws import Law
 from jaxsparse.sources import ReadOptions
-from jaxsparse.sparsity.question import Question
+from jaxsparse.sparsity.question import Question, check_order
 from jaxsparse.sparsity.result import ChannelResults, SparsityResult, Verdict
 from jaxsparse.sparsity.sample import Sample, samples_of
 from jaxsparse.sparsity.verdict import judge
@@ -57,6 +57,12 @@ def sparsity_test(
     >>> print(sparsity_test(labels, 2, x=laws.rademacher(), noise=laws.normal(0.5)).verdict)
     sparse
     """
+    if isinstance(noise, list | tuple) and not all(isinstance(each, Law) for each in noise):
+        raise TypeError(
+            "noise must be a law, such as laws.normal(0.5) or laws.normal((0.4, 0.6)) for a "
+            f"range, or a law for each channel, got {noise!r}"
+        )
+    check_order(options.get("order"))
     noises: list[Any] = list(noise) if isinstance(noise, list | tuple) else [noise]
     questions = [Question.checked(k, x, each, epsilon, near, confidence) for each in noises]
     if not isinstance(source, Labels):
@@ -87,13 +93,14 @@ def _sequential_test(
     decided: dict[int, SparsityResult] = {}
     for sums in prefixes(source, looks, **options):
         seen = int(sums.seen.unpack().max())
+        at_a_look = seen >= FIRST_LOOK and seen.bit_count() == 1
+        ended = source.is_summed or not at_a_look or seen == source.stream.length
         pairs = _channels(sums, questions)
         for channel, (sample, question) in enumerate(pairs):
             if channel not in decided:
                 result = judge(sample, question, look_share(seen), final=False)
                 if result.verdict != Verdict.UNDECIDED:
-                    at_a_look = seen >= FIRST_LOOK and seen.bit_count() == 1
-                    decided[channel] = dataclasses.replace(result, stopped_early=at_a_look)
+                    decided[channel] = dataclasses.replace(result, stopped_early=not ended)
         if len(decided) == len(pairs):
             break
     results = [decided.get(i) or judge(*pair, look_share(seen)) for i, pair in enumerate(pairs)]

@@ -7,6 +7,7 @@ import numpy as np
 from jaxsparse.sparsity import bounds, guards, planning, sensitivity
 from jaxsparse.sparsity.evidence import GUARD_LEVEL, weigh
 from jaxsparse.sparsity.fit import BLURS
+from jaxsparse.sparsity.metric import MOST_ORDERS
 from jaxsparse.sparsity.question import Question
 from jaxsparse.sparsity.result import SparsityResult, Verdict, span
 from jaxsparse.sparsity.sample import Sample
@@ -63,6 +64,8 @@ def judge(
     )
     level = f"at {question.confidence * 100:g}% confidence"
     caveat = _COARSE * (fit.blur > BLURS[0])
+    if fit.order == sample.order < MOST_ORDERS:
+        caveat += f" Sums of order {MOST_ORDERS}, not {sample.order}, would narrow the interval."
     if upper < epsilon:
         verdict, noise_range = (
             Verdict.SPARSE,

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxsparse as js
+from bench.populations import Truth
 from jaxsparse import laws, simulate
 from tests.reference import SHARED_DATA, needs_outside_data
 
@@ -71,3 +72,35 @@ def test_a_nonlinear_protein_landscape_is_a_misfit(noise, shuffled):
     labels = np.loadtxt(SHARED_DATA / "avgfp" / "Phenotypes.txt")
     labels = np.random.default_rng(0).permutation(labels) if shuffled else labels
     assert run(labels, noise, k=3).verdict == "misfit"
+
+
+@pytest.mark.parametrize("glitch", [7.0, 1e5])
+def test_one_glitch_in_a_billion_labels_gets_bounds(glitch):
+    clean = Truth("pair", (0.8, 0.6), 2).sums(10**9, np.random.default_rng(0))
+    low, high = run(js.update(clean, [glitch])).bounds
+    least, most = clean.peaks.unpack().max(axis=0) * [-1, 1]
+    assert low < least and most < high < glitch
+
+
+def test_glitches_in_many_groups_get_bounds():
+    labels = CLEAN.copy()
+    labels[::1500] = 3e38
+    assert run(labels, bounds=run(labels).bounds).verdict == "sparse"
+
+
+def test_a_long_weak_tail_is_not_taken_for_sparse():
+    tail = np.exp(-np.arange(800) / 200)
+    taps = np.append(0.93, 0.36 * tail / np.linalg.norm(tail))
+    quiet = laws.normal(0.2)
+    streams = (simulate.channel(taps, 3000, noise=quiet, seed=seed) for seed in range(30))
+    assert sum(run(labels, quiet, k=1).verdict == "sparse" for labels in streams) <= 1
+
+
+def test_rare_events_and_recorded_tails_are_no_outliers():
+    rare, quiet, heavy = laws.bernoulli(0.005), laws.normal(0.02), laws.laplace(0.4)
+    for seed in range(4):
+        stream = simulate.batches([1], 10**5, x=rare, noise=quiet, seed=seed)
+        assert js.sparsity_test(stream, 1, x=rare, noise=quiet, stop_early=True).verdict == "sparse"
+        recorded = laws.from_samples(heavy.sample(seed + 10, 300))
+        result = run(simulate.labels([1], 300_000, noise=heavy, seed=seed), recorded, k=1)
+        assert (result.guard, result.interval[0]) == (None, 0)

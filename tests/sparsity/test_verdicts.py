@@ -124,7 +124,7 @@ def test_a_large_k():
     ("labels", "message"),
     [
         ([1.1] * 7, "constant"),
-        (LABELS[:20], "needs 30 labels"),
+        (LABELS[:20], "need 100 labels"),
         (NOISE.sample(0, 5000), "No signal"),
     ],
 )
