@@ -1,6 +1,7 @@
 """The rows of `bench.speed` for a GPU."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ read = jax.jit(jnp.sum)
 
 @functools.partial(jax.jit, static_argnums=0)
 def device_labels(count: int) -> jax.Array:
-    piece = jax.random.normal(jax.random.key(0), (2**20,))
+    piece = jax.random.normal(jax.random.key(0), (math.gcd(count, 2**20 * 5**7),))
     return jnp.tile(piece, count // len(piece))
 
 
@@ -27,12 +28,14 @@ def bandwidth_entry(y: jax.Array) -> tuple[int, object]:
 
 def resident() -> None:
     room = jax.devices()[0].memory_stats()["bytes_limit"]
-    for count in 2**27, 2**30, 2**32, 2**33:
+    # Not on each array: XLA tunes a plain sum on a copy of its input, which might not fit.
+    bandwidth = bandwidth_entry(device_labels(10**9))
+    for count in 10**8, 10**9, 4 * 10**9, 8 * 10**9:
         if 4 * count > 0.7 * room:
             print(f"  skipped: {count:.1e} labels do not fit")
             continue
         y = device_labels(count)
-        entries = {"jaxsparse": (count, lambda y=y: js.accumulate(y)), READ: bandwidth_entry(y)}
+        entries = {"jaxsparse": (count, lambda y=y: js.accumulate(y)), READ: bandwidth}
         compare(f"accumulate, order 16, {count:.1e} labels on the GPU", entries, {READ: 0.7})
         y.delete()
 

@@ -236,7 +236,8 @@ def _framed(labels: Array, values: Array, frame: Array) -> Array:
         near = jnp.clip(jnp.round(centre), float(limits.min), float(limits.max - 255))
         whole = near.astype(labels.dtype)
         size = (jnp.maximum(labels, whole) - jnp.minimum(labels, whole)).view(np.uint32)
-        difference = jnp.where(labels < whole, -1.0, 1.0) * size.astype(np.float32)
+        size = size.astype(np.float32)
+        difference = jnp.where(labels < whole, -size, size)
         return difference * (gain / 2) - ((centre - near) * (gain / 2) + offset)
     if len(frame) == 2:  # with one operation more, XLA writes z out to a GPU's memory
         return values * frame[0] - frame[1]

@@ -36,21 +36,21 @@ class Tiling(NamedTuple):
 SCALAR = Tiling(depth=64)
 
 
-def alone(platform: str, channels: int) -> Tiling:
-    """Return the tiling for the programs that hold the kernel alone."""
+def alone(platform: str, channels: int, fused: bool = True) -> Tiling:
+    """Return the tiling for the programs that hold the kernel alone.
+
+    `fused` says that an accelerator needs no temporary as large as the labels.
+    """
     if platform == "cpu":
         # Channels lie side by side in memory, so vectors must run across them.
         return _across(32, channels) if channels > 1 else Tiling(depth=_CHAIN * vector_lanes())
     if platform == "gpu" and channels == 1:
-        return Tiling(slices=16, depth=512)  # the depth is a tree over a warp of threads
+        return Tiling(16 if fused else 4, depth=512)  # the depth is a tree over a warp of threads
     return _shallow(32, channels)
 
 
 def block(platform: str, channels: int, fused: bool) -> int | None:
-    """Return how many rows such a program should sum at a time; None for all.
-
-    `fused` says that an accelerator needs no temporary as large as the labels.
-    """
+    """Return how many rows such a program should sum at a time; None for all."""
     if channels == 1 and (platform == "cpu" or fused):
         return None
     values = _CACHED_VALUES * (os.cpu_count() or 1) if platform == "cpu" else _BLOCK_VALUES

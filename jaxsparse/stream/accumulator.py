@@ -1,6 +1,8 @@
 """The host loop: batches in, `PowerSums` out, in one pass and bounded memory."""
 
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -12,6 +14,7 @@ from jaxsparse.stream.state import PowerSums, blank, check_labels, check_order, 
 from jaxsparse.stream.summation import Summation
 
 _STRETCH_VALUES = 2**28  # launched together, and summed again together if need be
+_THREAD_VALUES = 2**20
 _NO_STAGE = np.empty(0)
 
 
@@ -105,6 +108,9 @@ class Accumulator:
 
         start = stop = min(span - self._staged, len(labels)) if self._staged else 0
         self._hold(*cut(0, start), span)
+        if last and not self._staged and where is None and launch.is_one_window(labels[start:]):
+            self._sum(*cut(start, len(labels)))
+            return
         in_place = launch.is_ready(labels) and (where is None or where.flags.c_contiguous)
         if last and not self._staged and (in_place or len(labels) <= span):
             stop = len(labels)
@@ -122,7 +128,7 @@ class Accumulator:
         if (len(self._stage), self._stage.dtype) != (span, labels.dtype.newbyteorder("=")):
             self._stage = launch.empty_window(labels, span, launch.lies_by_column(labels))
         place = np.s_[self._staged : self._staged + len(labels)]
-        self._stage[place] = labels
+        _copy(labels, self._stage[place])
         if where is not None:
             if self._stage_mask is None:
                 self._stage_mask = np.ones(self._stage.shape, bool)
@@ -142,6 +148,16 @@ class Accumulator:
         assert self._summation is not None
         self._summation.start(labels, where, self._expected)
         self._summation.finish()
+
+
+def _copy(labels: np.ndarray, target: np.ndarray) -> None:
+    """Copy labels, on several threads if they are many: one is slower than the kernel."""
+    threads = min(labels.size // _THREAD_VALUES, os.cpu_count() or 1)
+    if threads < 2:
+        np.copyto(target, labels)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(np.copyto, np.array_split(target, threads), np.array_split(labels, threads)))
 
 
 def _plain(batch: Any, where: Any) -> tuple[np.ndarray, np.ndarray | None]:

@@ -92,6 +92,12 @@ def lies_by_column(labels: np.ndarray) -> bool:
     return abs(labels.strides[0]) < abs(labels.strides[1])
 
 
+def is_one_window(labels: np.ndarray) -> bool:
+    """Say whether to compile for this whole array: in Fortran order, its windows would be copies."""
+    large = labels.size > windows.MOST_VALUES and jax.default_backend() == "cpu"
+    return large and lies_by_column(labels) and is_ready(labels.T)
+
+
 def is_ready(labels: np.ndarray) -> bool:
     """Say whether JAX can take this memory as it is."""
     return labels.flags.c_contiguous and labels.flags.aligned and labels.dtype.isnative
@@ -117,8 +123,8 @@ def _own_settings(labels: Any) -> Iterator[None]:
 def _plan(
     platform: str, order: int, run_length: int, channels: int, fused: bool, by_column: bool = False
 ) -> Plan:
-    tiling, block = tilings.alone(platform, channels), tilings.block(platform, channels, fused)
-    return Plan(order, run_length, tiling, block, by_column)
+    case = platform, channels, fused
+    return Plan(order, run_length, tilings.alone(*case), tilings.block(*case), by_column)
 
 
 def _step(length: int, rows: int) -> int:
@@ -140,9 +146,11 @@ def _launch_host(
     by_column = lies_by_column(labels) and (screen is None or screen.where is None)
     across = 1 if by_column else channels
     plan = _plan(jax.default_backend(), order, group, across, fused=True, by_column=by_column)
-    cuts = list(
-        windows.cut(len(labels), group, channels, plan.tiling.row, jax.local_device_count())
-    )
+    if by_column and is_one_window(labels):
+        cuts = [windows.Window(0, len(labels), len(labels), min(group, _LONGEST_RUN))]
+    else:
+        count = jax.local_device_count()
+        cuts = list(windows.cut(len(labels), group, channels, plan.tiling.row, count))
     # Transfers overlap only if they all start before the first kernel does.
     parts = [_placed(labels, window, by_column) for window in cuts]
     launched = []
@@ -154,7 +162,7 @@ def _launch_host(
             runs, folded = _numpy_kernel(part, frame, own_screen, own_plan), run_length
         else:
             runs = _window_kernel(part, frame, own_screen, own_plan)
-            folded = min(group, span & -span, windows.device_span(channels))
+            folded = max(run_length, min(group, span & -span, windows.device_span(channels)))
         wanted = slice((start - window.first) // run_length, -((window.first - stop) // run_length))
         starts = np.arange(start, stop, folded)
         launched.append(Launched(runs, wanted, run_length, folded, starts, stop))

@@ -14,7 +14,7 @@ from jaxsparse.stream.state import GROUPS
 NUMPY_VALUES = 2**15  # so few labels are not worth compiling for
 _LAUNCH_VALUES = 2**18  # a launch costs about as much as summing so many
 _CPU_VALUES = 2**22  # a window that stays in the cache
-_MOST_VALUES = 2**24
+MOST_VALUES = 2**24
 _FEWEST_ROWS = 2**10  # or a window's sums are nearly as large as its labels
 
 
@@ -43,8 +43,8 @@ def group_length(labels: int) -> int:
 
 def device_span(channels: int) -> int:
     """Return how many rows make a full window on one device: a power of two."""
-    usual = _CPU_VALUES if jax.default_backend() == "cpu" else _MOST_VALUES
-    rows = max(usual // channels, min(_FEWEST_ROWS, _MOST_VALUES // channels))
+    usual = _CPU_VALUES if jax.default_backend() == "cpu" else MOST_VALUES
+    rows = max(usual // channels, min(_FEWEST_ROWS, MOST_VALUES // channels))
     return 1 << rows.bit_length() - 1
 
 
@@ -67,7 +67,7 @@ def cut(length: int, group: int, channels: int, row: int, devices: int) -> Itera
 
 
 def _quickest_span(length: int, run_length: int, channels: int, devices: int) -> int:
-    spans = [1 << (_MOST_VALUES // channels).bit_length() - 1]
+    spans = [1 << (MOST_VALUES // channels).bit_length() - 1]
     while spans[-1] * channels > _LAUNCH_VALUES and spans[-1] >= 4 * run_length:
         spans.append(spans[-1] // 4)
 

@@ -95,3 +95,10 @@ def test_labels_that_stay_on_their_device(monkeypatch, change):
 def test_constant_labels_are_summed_while_tracing():
     sums = jax.jit(lambda sums: js.update(sums, LABELS))(js.init(4))
     assert_moments_match(js.moments(sums), LABELS)
+
+
+def test_a_large_fortran_array_is_summed_where_it_lies():
+    columns = np.stack([np.resize(LABELS, 2**23 + 77)] * 2) * np.float32([[1], [-3]])
+    sums = js.accumulate(columns.T, 3)
+    assert_moments_match(js.moments(sums), columns.T)
+    assert unpack(sums).tallies[1, :33, KEPT].tolist() == [2**18] * 32 + [77]
