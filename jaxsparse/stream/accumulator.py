@@ -1,8 +1,6 @@
 """The host loop: batches in, `PowerSums` out, in one pass and bounded memory."""
 
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -14,7 +12,6 @@ from jaxsparse.stream.state import PowerSums, blank, check_labels, check_order, 
 from jaxsparse.stream.summation import Summation
 
 _STRETCH_VALUES = 2**28  # launched together, and summed again together if need be
-_THREAD_VALUES = 2**20
 _NO_STAGE = np.empty(0)
 
 
@@ -128,7 +125,7 @@ class Accumulator:
         if (len(self._stage), self._stage.dtype) != (span, labels.dtype.newbyteorder("=")):
             self._stage = launch.empty_window(labels, span, launch.lies_by_column(labels))
         place = np.s_[self._staged : self._staged + len(labels)]
-        _copy(labels, self._stage[place])
+        self._stage[place] = labels
         if where is not None:
             if self._stage_mask is None:
                 self._stage_mask = np.ones(self._stage.shape, bool)
@@ -148,16 +145,6 @@ class Accumulator:
         assert self._summation is not None
         self._summation.start(labels, where, self._expected)
         self._summation.finish()
-
-
-def _copy(labels: np.ndarray, target: np.ndarray) -> None:
-    """Copy labels, on several threads if they are many: one is slower than the kernel."""
-    threads = min(labels.size // _THREAD_VALUES, os.cpu_count() or 1)
-    if threads < 2:
-        np.copyto(target, labels)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(np.copyto, np.array_split(target, threads), np.array_split(labels, threads)))
 
 
 def _plain(batch: Any, where: Any) -> tuple[np.ndarray, np.ndarray | None]:

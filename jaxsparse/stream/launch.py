@@ -93,7 +93,7 @@ def lies_by_column(labels: np.ndarray) -> bool:
 
 
 def is_one_window(labels: np.ndarray) -> bool:
-    """Say whether to compile for this whole array: in Fortran order, its windows would be copies."""
+    """Say whether to compile for a whole Fortran-order array, whose windows would be copies."""
     large = labels.size > windows.MOST_VALUES and jax.default_backend() == "cpu"
     return large and lies_by_column(labels) and is_ready(labels.T)
 
