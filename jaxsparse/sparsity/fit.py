@@ -63,8 +63,6 @@ def fit(model: Model, sample: Sample, slack_range: float, blur: float = BLURS[0]
     def improve(batch: Candidates, white: np.ndarray, steps: int, tolerance: float) -> Found:
         found = descend(Problem(model, sample, white, slack_range), batch, steps, tolerance)
         ranks = np.argsort(found.misfit)
-        if model.rare_events:
-            ranks = _explaining_events(model, sample, found.batch, ranks, len(white))
         return Found(found.batch.pick(ranks), found.misfit[ranks], found.value[ranks])
 
     # First low orders, blurred: that misfit is smooth, and its metric needs no good reference.
@@ -108,18 +106,6 @@ def trusted_fit(model: Model, sample: Sample, slack_range: float) -> Fit:
             if coarser.misfit <= coarser.freedom * 2 / 3:
                 return coarser
     return finest
-
-
-def _explaining_events(
-    model: Model, sample: Sample, batch: Candidates, ranks: np.ndarray, order: int
-) -> np.ndarray:
-    """Put last the candidates that are impossible by their own covariance.
-
-    Under the wide covariance of rare events, a candidate with no events at all can fit best.
-    """
-    whites = [metric.whitener(model, sample, batch.pick(i), order, BLURS[1]) for i in ranks]
-    own = Problem(model, sample, np.array(whites), 0).misfit(batch.pick(ranks))
-    return ranks[np.argsort(own > 100 * own.min() + 1000, kind="stable")]
 
 
 def _whitener(

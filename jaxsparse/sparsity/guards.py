@@ -10,7 +10,7 @@ from jaxsparse.laws import Law
 from jaxsparse.sparsity import extremes, steadiness
 from jaxsparse.sparsity.alarm import Alarm
 from jaxsparse.sparsity.fit import Fit
-from jaxsparse.sparsity.model import Candidates, Model
+from jaxsparse.sparsity.model import Candidates, Model, kurtosis
 from jaxsparse.sparsity.sample import Sample
 
 _TAIL_ORDER = 64
@@ -57,7 +57,8 @@ def too_much_noise(noise: Law, sample: Sample) -> Alarm:
 
 def beyond_candidates(fit: Fit, batch: Candidates, level: float) -> Alarm | None:
     """Look for labels too extreme for any of these candidates."""
-    if fit.model.rare_events:  # their far tail depends on weights that the labels barely fix
+    # The far tail of rare events depends on weights that the labels barely fix.
+    if fit.model.rare_events or fit.sample.count < 100 * kurtosis(fit.model.x):
         return None
     batch += fit.best
     order = min(_TAIL_ORDER // 2, fit.model.x.max_order, fit.model.noise.max_order)

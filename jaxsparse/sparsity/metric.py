@@ -4,6 +4,8 @@ The covariance comes from a reference candidate and not from the sample, whose h
 nearly always too small. The groups can only enlarge it.
 """
 
+import functools
+
 import numpy as np
 from scipy.special import chdtri
 
@@ -11,7 +13,7 @@ from jaxsparse.kernels.power_sums import ROUNDING_BIAS
 from jaxsparse.laws import laplace, normal
 from jaxsparse.laws.recorded import Recorded
 from jaxsparse.sparsity import series
-from jaxsparse.sparsity.model import LOCATION, Candidates, Model
+from jaxsparse.sparsity.model import LOCATION, Candidates, Model, kurtosis
 from jaxsparse.sparsity.sample import Sample
 from jaxsparse.sparsity.series import FACTORIALS
 
@@ -30,7 +32,7 @@ def highest_order(model: Model, sample: Sample) -> int:
 def usable_order(model: Model, sample: Sample, reference: Candidates) -> int:
     """Return the highest order whose sample moment is not ruled by labels too rare to be seen."""
     top = highest_order(model, sample)
-    signal = model.signal_series(reference, 2 * top)
+    signal = _signal(model, sample, reference, 2 * top)
     moments = series.times(signal, model.noise_series(2 * top)) * FACTORIALS[: 2 * top + 1]
     order = _carried_order(moments, sample.count / _LABELS_PER_ORDER, top)
     if isinstance(model.noise, Recorded):
@@ -49,7 +51,7 @@ def whitener(
     # Nearly discrete labels pin some polynomials to zero, where one label in a thousand would then
     # count for everything. So both sides get a little Gaussian noise, analytically.
     blurring = series.gaussian(max(blur**2 - model.own_blur**2, 0), 2 * order)
-    signal = series.times(model.signal_series(reference, 2 * order), blurring)
+    signal = series.times(_signal(model, sample, reference, 2 * order), blurring)
     # Moments are taken about the sample's mean, which is not quite the reference's.
     offset = reference.parameters[0, LOCATION] - 1
     signal = series.times(signal, offset ** np.arange(2 * order + 1) / FACTORIALS[: 2 * order + 1])
@@ -88,6 +90,31 @@ def _memory(means: np.ndarray) -> float:
     if len(means) * squares <= chdtri(lags, 0.03):
         return 1.0
     return 1 + 2 * (squares - lags / len(means))
+
+
+def _signal(model: Model, sample: Sample, reference: Candidates, order: int) -> np.ndarray:
+    """Return the reference's series; where x comes in events, mixed with other sizes of weight.
+
+    By its own covariance, a reference with few weights rules out every event of another size, and
+    every candidate whose events can coincide. A wrong one would then never be left.
+    """
+    own = model.signal_series(reference, order)
+    if model.rare_events:
+        share = 0.2
+    elif kurtosis(model.x) > 2.5 and not model.x.continuous:
+        share = min(0.2, 30 / sample.count)
+    else:
+        return own
+    return (1 - share) * own + share * _assorted(model, order)
+
+
+@functools.lru_cache(maxsize=8)
+def _assorted(model: Model, order: int) -> np.ndarray:
+    """Return the mean series of one weight and of halving ones, with either sign."""
+    total, places = max(1 - model.noise_variance, 0), np.arange(model.slots)
+    energies = total * np.array([places == 0, 0.5 ** (places + 1)]).repeat(2, axis=0)
+    batch = model.candidates(energies, np.ones_like(energies) * [[1], [-1], [1], [-1]], total, 0)
+    return np.mean([model.signal_series(batch.pick(i), order) for i in range(4)], axis=0)
 
 
 def _long_run_variances(deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

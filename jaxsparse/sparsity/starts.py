@@ -31,7 +31,14 @@ def first_guesses(model: Model, sample: Sample, order: int, slack_range: float) 
         patterns = 1 - 2.0 * (np.arange(8)[:, None] >> np.arange(model.slots) % 3 & 1)
         energies = np.vstack([energies, shapes[[1]].repeat(8, 0)])
         signs = np.vstack([signs, patterns])
-    return model.candidates(energies, signs, total, slack_range)
+    guesses = model.candidates(energies, signs, total, slack_range)
+    if model.rare_events and len(orders) > 1:
+        # With few events their size is known far better than the variance that they add up to.
+        ratio = abs(power_sums[orders[-1]] / power_sums[orders[-2]])
+        largest = min(ratio ** (2 / (orders[-1] - orders[-2])), 4)
+        alone = largest * (np.arange(model.slots) == 0)[None]
+        guesses += model.candidates(alone, signs[:1], max(total, largest), slack_range)
+    return guesses
 
 
 def relaxed_guess(

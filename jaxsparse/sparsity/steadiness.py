@@ -46,7 +46,14 @@ def unsteadiness(fit: Fit) -> Alarm | None:
     if sizes[0] ** 2 <= _UNSTEADY * len(scores):
         return None
     shares = scores[:, 0] ** 2
-    if np.sum(shares**2) > 1 / 6:  # a few groups make up most of it
+    changes = _levels_and_gains(sample)
+    scatters = [sample.group_sizes @ values**2 for values, _ in changes]
+    # If it is spread over many groups and level or gain explains it, only its size counts.
+    moving = [
+        scatter > 3 * len(scores) * variance
+        for scatter, (_, variance) in zip(scatters, changes, strict=True)
+    ]
+    if np.sum(shares**2) > 1 / 6 or not any(moving):
         bounds = extremes.bounds_without(sample, shares >= shares.max() / 10)
         remedy = (
             f"Drop the wild labels with bounds={bounds}" if bounds else "Leave that stretch out"
@@ -57,9 +64,8 @@ def unsteadiness(fit: Fit) -> Alarm | None:
             f"a glitch or a burst. {remedy}.",
             bounds,
         )
-    for (values, variance), name in zip(_levels_and_gains(sample), _NAMES, strict=True):
-        scatter = sample.group_sizes @ values**2
-        if scatter > 3 * variance * len(values) and _is_material(fit.model, scatter / sample.count):
+    for (values, _), name, scatter, moves in zip(changes, _NAMES, scatters, moving, strict=True):
+        if moves and _is_material(fit.model, scatter / sample.count):
             return _drift_alarm(sample, values, name)
     return None
 
