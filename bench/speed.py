@@ -77,7 +77,8 @@ def traces(channels: int = 700) -> None:
     y = labels("int16")[: LABELS // channels * channels].reshape(-1, channels)
     entries = {"jaxsparse": (y.size, lambda: js.accumulate(y))}
     if installed("scalib"):
-        entries["SCALib"] = y.size, lambda: peers.scalib_moments(y, 16)
+        some = y[: 2**19]
+        entries["SCALib"] = some.size, lambda: peers.scalib_moments(some, 16)
     targets = {"SCALib": 4} if channels == 700 else {}
     compare(f"accumulate, order 16, int16 x {channels:,} channels", entries, targets, rounds=3)
 
