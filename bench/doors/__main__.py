@@ -1,0 +1,48 @@
+import argparse
+import tempfile
+from pathlib import Path
+
+from bench import doors
+from bench.doors import commands, engine, growth, testers
+from bench.doors.table import print_table
+from bench.timing import hardware
+
+TABLES = {
+    section.__name__: section
+    for section in (
+        engine.arrays,
+        engine.sums,
+        engine.files,
+        testers.verdicts,
+        testers.simulation,
+        testers.training,
+        testers.closeness,
+        testers.robust,
+        testers.recovery,
+        commands.commands,
+    )
+}
+SECTIONS = (*TABLES, "growth")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=doors.__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--only", default="", help="time only the rows whose name has this text")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"unknown sections {sorted(unknown)}: choose from {', '.join(SECTIONS)}")
+    print(hardware())
+    passed = True
+    for name in arguments.sections or SECTIONS:
+        print(f"\n### {name}\n")
+        if name == "growth":
+            passed = growth.check(arguments.only)
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            print_table(door for door in TABLES[name](Path(folder)) if arguments.only in door.name)
+    raise SystemExit(not passed)
+
+
+if __name__ == "__main__":
+    main()
