@@ -129,10 +129,12 @@ class BitCounter:
             part = matrix[start:stop]  # a copy, so the caller's matrix stays as it is
             part.sum_duplicates()
             part.eliminate_zeros()
-            rows = np.repeat(np.arange(stop - start), np.diff(part.indptr))
             for entry in np.flatnonzero(part.data != 1)[:1]:
-                self._refuse(part.data[entry], rows[entry], part.indices[entry])
-            cells = (rows + self._rows) % buckets * width + part.indices
+                row = int(np.searchsorted(part.indptr, entry, side="right")) - 1
+                self._refuse(part.data[entry], row, part.indices[entry])
+            offsets = (self._rows + np.arange(stop - start)) % buckets * width
+            cells = np.repeat(offsets, np.diff(part.indptr))
+            cells += part.indices
             np.add.at(self._ones.reshape(-1), cells, 1)
             self._rows += int(stop - start)
 

@@ -17,7 +17,7 @@ from jaxsparse.recovery.rows import Rows, dense, require_finite
 
 MAX_K = 256
 _SPARE_ROUNDS = 3  # beyond k, in which a round could add one column at a time
-_GRAM_BLOCK = 2**19  # values of the shortlist held at a time
+_GRAM_BLOCK = 2**16  # values of the shortlist held at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,14 +185,15 @@ class _Reader:
 
 @np.errstate(over="ignore", invalid="ignore")  # `choose` names a column that is not finite
 def _gram(batches: Iterator[tuple[Any, np.ndarray]], shortlist: np.ndarray) -> subsets.Gram:
-    step = max(256, _GRAM_BLOCK // len(shortlist))
+    step = max(1024, _GRAM_BLOCK // len(shortlist))
 
     def blocks() -> Iterator[np.ndarray]:
         for x, y in batches:
             for start in range(0, len(y), step):
                 rows = slice(start, start + step)
                 block = np.empty((len(y[rows]), len(shortlist) + 1))
-                block[:, :-1], block[:, -1] = dense(x[rows][:, shortlist]), y[rows]
+                listed = x[rows] if len(shortlist) == x.shape[1] else x[rows][:, shortlist]
+                block[:, :-1], block[:, -1] = dense(listed), y[rows]
                 yield block
 
     return subsets.Gram(blocks())

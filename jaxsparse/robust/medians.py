@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from .result import Estimate
-from .table import Table, usable_rows
+from .table import Table, strips, usable_rows
 
 _MAX_STEPS = 300
 
 
 def sample_mean(table: Table) -> Estimate:
     centre = table.sample[0]
-    total = sum(offsets.sum(axis=0) for offsets in _offsets(table, centre))
+    total = sum(np.ones(len(offsets)) @ offsets for offsets in _offsets(table, centre))
     return Estimate(
         centre + total / table.usable, "The plain mean: one bad row can move it at will."
     )
@@ -60,4 +60,5 @@ def geometric_median(table: Table) -> Estimate:
 
 def _offsets(table: Table, centre: np.ndarray) -> Iterator[np.ndarray]:
     for _, block in table.blocks():
-        yield (block if table.usable == table.count else block[usable_rows(block)]) - centre
+        finite = block if table.usable == table.count else block[usable_rows(block)]
+        yield from (finite[strip] - centre for strip in strips(finite))

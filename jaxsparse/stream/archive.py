@@ -100,15 +100,16 @@ def listed_parts(source: Any, kind: type) -> list[tuple[Any, bool]]:
 
     Each comes with whether it is reduced already: a state, or a file that `write` made.
     """
-    items = [source] if isinstance(source, kind) or not isinstance(source, list | tuple) else source
+    listed = isinstance(source, list | tuple) and not isinstance(source, kind)
+    items = source if listed else [source]
     if not all(isinstance(item, (kind, str, os.PathLike)) for item in items):
         return []
-    patterns = [item for item in items if not isinstance(item, kind)]
-    paths = expand_paths(patterns)  # all together, which refuses repeats
+    patterns = [item for item in items if isinstance(item, str | os.PathLike)]
+    parts: list[Any] = expand_paths(patterns)  # all together, which refuses repeats
     if len(patterns) < len(items):
         groups = ([item] if isinstance(item, kind) else expand_paths([item]) for item in items)
-        paths = [part for group in groups for part in group]
-    return [(part, isinstance(part, kind) or is_archive(part)) for part in paths]
+        parts = [part for group in groups for part in group]
+    return [(part, isinstance(part, kind) or is_archive(part)) for part in parts]
 
 
 @contextlib.contextmanager
