@@ -147,7 +147,10 @@ def _row_sums(
     xp, (slices, depth, lanes), channels = _namespace(labels), tiling, labels.shape[1:]
     rows, width = len(labels) // tiling.row, lanes * math.prod(channels)
     across = (width,) if width > 1 else ()  # the lanes of all channels, side by side
-    frame = xp.tile(frame.reshape(len(frame), -1), (1, lanes)) if lanes > 1 else frame
+    if lanes > 1:
+        frame = jnp.tile(frame.reshape(len(frame), -1), (1, lanes))
+    if depth == 1 < lanes < width:  # fused in, a few channels' repeats make the CPU loop scalar
+        frame = lax.optimization_barrier(frame)
     frame = frame.reshape(-1, 1, 1, *across)
     # XLA's CPU backend gives one loop several outputs only in a reduce. With nothing to reduce,
     # each label is therefore given twice; LLVM does the work once, and vectorises across lanes.
