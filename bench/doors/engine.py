@@ -119,19 +119,19 @@ def files(folder: Path) -> Iterator[Door]:
     yield door("compressed `.npz`, 4 MiB", path, "np.load", lambda: np.load(path)["y"])
     if not (installed("pyarrow") and installed("pandas")):
         return
-    import pandas as pd
     import pyarrow as pa
     from pyarrow import csv, parquet
 
-    wide = pa.table({f"c{i}": column for i, column in enumerate(y[: 10**6].reshape(500, -1))})
-    csv.write_csv(wide, path := folder / "wide.csv")
+    def table(count: int, width: int) -> pa.Table:
+        return pa.table({f"c{i}": y[i * count : (i + 1) * count] for i in range(width)})
+
+    csv.write_csv(table(2000, 500), path := folder / "wide.csv")
     yield door("CSV, 2,000 × 500", path, "pyarrow.csv", partial(csv.read_csv, path), column="*")
-    parquet.write_table(wide, path := folder / "wide.parquet")
+    parquet.write_table(table(10**5, 64), path := folder / "wide.parquet")
     reading = partial(parquet.read_table, path)
-    yield door("Parquet, 2,000 × 500", path, "pyarrow.parquet", reading, column="*")
-    frame = wide.to_pandas()
-    summing = partial(pd.DataFrame.sum, frame)
-    yield door("pandas, 2,000 × 500", frame, "DataFrame.sum", summing, column="*")
+    yield door("Parquet, 10⁵ × 64", path, "pyarrow.parquet", reading, column="*")
+    frame = table(10**5, 64).to_pandas()
+    yield door("pandas, 10⁵ × 64", frame, "DataFrame.kurt", frame.kurt, column="*")
     gaps = pa.table({"t": np.arange(10**6), "y": pa.array(y[: 10**6], mask=y[: 10**6] > 2)})
     csv.write_csv(gaps, path := folder / "gaps.csv")
     reading = partial(csv.read_csv, path)

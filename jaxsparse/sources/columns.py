@@ -23,8 +23,7 @@ class Selection:
         """Make one batch of the chosen columns' values."""
         if self.channel_names is None:
             return columns[0]
-        # Two passes beat one strided write per column, which misses the cache at every value.
-        return np.ascontiguousarray(np.array(columns).T)
+        return np.array(columns).T  # left in Fortran order: transposing costs more than summing
 
 
 def fold(name: object) -> str:

@@ -19,7 +19,7 @@ MAX_LINE_BYTES = 2**26
 _SAMPLE_LINES = 1000
 _WORDY_NUMBER = re.compile(r"\S+ [+-]?\d+[.,]\d+$")  # "about 1.5": a bad cell, or a name?
 _FLAGS = "|".join(sorted(cells.FLAGS))
-# A whole cell, or the end of one: "true story" must not come to look like the bad number "1 story".
+# A whole cell, or the end of one: "true story" must not come to look like the bad number "1.0 story".
 _FLAG = re.compile(rf'(?<![^\s,;|"])({_FLAGS})(?![^\s,;|"])(?! +(?!{_FLAGS})[^\W\d])')
 _DELIMITERS = ("\t", ";", "|", ",", BLANKS, NO_DELIMITER)  # earlier ones win ties
 # Blank lines, comments, rules, code fences, and Excel's note of the delimiter.
@@ -61,7 +61,7 @@ def find_layout(file: File, options: ReadOptions) -> Layout | None:
     rows = written = [row for row in sample if not _DECORATION.match(row.text)]
     # Where the data have flags, they count as numbers. Elsewhere "true" may be a column's name.
     if flagged := any(_FLAG.search(row.text) for row in rows[len(rows) // 2 :][-20:]):
-        rows = [row._replace(text=_FLAG.sub("1", row.text)) for row in rows]
+        rows = [row._replace(text=_FLAG.sub("1.0", row.text)) for row in rows]
     # Titles come first, so the end of the sample shows best what a row of data looks like.
     typical = [r.text for r in rows if re.search(r"(?i)\d|\b(nan|inf)\b", r.text)]
     typical = typical[len(typical) // 2 :][-20:]

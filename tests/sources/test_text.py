@@ -91,6 +91,7 @@ def test_tables_as_people_save_them(read, write, text, options):
         ("1\n2\noops\n3\n4\n", {}, "line 3 .*'oops'"),
         ("y\n1.5\n2.5\nTrue\n3.5\n", {}, "line 4 .*'True'.*not a number"),
         ("a,b\nTrue,1\nmaybe,0\nFalse,1\n", {"rows": True}, "line 3 .*'maybe'.*True nor False"),
+        ("0,1\nTrue,False\nFalse,True\n", {"rows": True}, "line 1 .*--header"),
         ("(2)\n1\n3\n", {}, "line 1 .*'.2.'"),
         ("y\n1\n#DIV/0!\n3\n", {}, "line 3 .*#DIV/0!"),
         ("y\n1\n2\n", {"header": False}, "line 1 .*'y'"),
