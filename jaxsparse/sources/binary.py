@@ -151,12 +151,13 @@ def _by_column(
             stream = spool
         while start < packing.length:
             batch = next(buffers)[: packing.length - start]
-            pieces = np.empty(batch.shape[::-1], batch.dtype)
-            for channel, piece in enumerate(pieces.reshape(-1, len(batch))):
+            # Padded, or the channels' pieces would all compete for one set of cache lines.
+            pieces = np.empty((batch[0].size, len(batch) + 16), batch.dtype)[:, : len(batch)]
+            for channel, piece in enumerate(pieces):
                 stream.seek(packing.offset + (channel * packing.length + start) * piece.itemsize)
                 if stream.readinto(piece.view(np.uint8)) < piece.nbytes:
                     raise ValueError(f"{name} was cut short while it was being read")
-            batch[...] = pieces.T
+            batch[...] = pieces.reshape(batch.shape[::-1]).T
             start += len(batch)
             yield batch
 

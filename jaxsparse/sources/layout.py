@@ -19,7 +19,7 @@ MAX_LINE_BYTES = 2**26
 _SAMPLE_LINES = 1000
 _WORDY_NUMBER = re.compile(r"\S+ [+-]?\d+[.,]\d+$")  # "about 1.5": a bad cell, or a name?
 _FLAGS = "|".join(sorted(cells.FLAGS))
-# A whole cell, or the end of one: "true story" must not come to look like the bad number "1.0 story".
+# A whole cell, or the end of one: "true story" must not turn into the bad number "1.0 story".
 _FLAG = re.compile(rf'(?<![^\s,;|"])({_FLAGS})(?![^\s,;|"])(?! +(?!{_FLAGS})[^\W\d])')
 _DELIMITERS = ("\t", ";", "|", ",", BLANKS, NO_DELIMITER)  # earlier ones win ties
 # Blank lines, comments, rules, code fences, and Excel's note of the delimiter.
