@@ -86,12 +86,15 @@ def pull(block: Block, view: View) -> tuple[jax.Array, jax.Array]:
 
 
 def histograms(block: Block, view: View) -> jax.Array:
-    """The weight in each bin of each feature, shape (1, k + 1, BINS)."""
+    """The weight in each bin of each feature, shape (1, k + 1, BINS). Weights are at most 1."""
     cells = _cells(block, view)
-    table = jnp.zeros(cells.shape[1] * BINS, block.weights.dtype)
-    spread = jnp.broadcast_to(block.weights[:, None], cells.shape)
+    # In fixed point, because a GPU adds in no set order and float sums would vary from run to run.
+    unit = 2.0 ** (31 - len(cells).bit_length())
+    counts = jnp.round(block.weights * unit).astype(jnp.int32)
+    table = jnp.zeros(cells.shape[1] * BINS, jnp.int32)
+    spread = jnp.broadcast_to(counts[:, None], cells.shape)
     table = table.at[cells.ravel()].add(spread.ravel(), mode="promise_in_bounds")
-    return table.reshape(1, -1, BINS)
+    return table.reshape(1, -1, BINS).astype(block.weights.dtype) / unit
 
 
 def thin(block: Block, view: View, keep: jax.Array) -> jax.Array:
