@@ -26,6 +26,7 @@ class Plan(NamedTuple):
     tiling: Tiling
     block: int | None = None  # sum so many rows at a time, to keep temporaries in the cache
     by_column: bool = False  # the labels come transposed, with each channel's together
+    stride: int = 1  # of a single channel, in the memory of a window
 
 
 def window_sums(
@@ -41,8 +42,9 @@ def window_sums(
     def rows(start: Any, count: int) -> jax.Array:
         width = math.prod(shape[1:])
         at = start * width + offset
-        part = lax.dynamic_slice(memory, (at,), (count * width,), allow_negative_indices=False)
-        return part.reshape(count, *shape[1:])
+        size = (count * width - 1) * plan.stride + 1
+        part = lax.dynamic_slice(memory, (at,), (size,), allow_negative_indices=False)
+        return lax.slice(part, (0,), (size,), (plan.stride,)).reshape(count, *shape[1:])
 
     return _in_blocks(rows, shape[0], frame, screen, plan)
 
@@ -115,7 +117,7 @@ def _in_blocks(
     plan: Plan,
 ) -> Runs:
     """Sum `length` rows, of which `rows(start, count)` returns any stretch."""
-    order, run_length, tiling, block, by_column = plan
+    order, run_length, tiling, block, by_column, _ = plan
     kernel = functools.partial(run_sums, order=order, tiling=tiling)
     if by_column:
         each = functools.partial(kernel, run_length=run_length)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from jaxsparse.kernels import programs, tilings
 from jaxsparse.kernels.power_sums import NOWHERE, Runs, Screen, concatenate, fold, run_sums
@@ -15,6 +16,7 @@ from jaxsparse.kernels.programs import Plan
 from jaxsparse.stream import devices, windows
 
 _LONGEST_RUN = 2**30  # its tallies are int32
+_WIDEST_STRIDE = 4  # past this the loop may stay scalar, and would then round worse
 
 
 class Launched(NamedTuple):
@@ -100,7 +102,8 @@ def is_one_window(labels: np.ndarray) -> bool:
 
 def is_ready(labels: np.ndarray) -> bool:
     """Say whether JAX can take this memory as it is."""
-    return labels.flags.c_contiguous and labels.flags.aligned and labels.dtype.isnative
+    laid_out = labels.flags.c_contiguous or _stride(labels) > 1
+    return laid_out and labels.flags.aligned and labels.dtype.isnative
 
 
 def empty_window(like: np.ndarray, span: int, by_column: bool) -> np.ndarray:
@@ -125,6 +128,14 @@ def _plan(
 ) -> Plan:
     case = platform, channels, fused
     return Plan(order, run_length, tilings.alone(*case), tilings.block(*case), by_column)
+
+
+def _stride(labels: np.ndarray) -> int:
+    """Return the step, in items, of a column that the CPU kernel can read in place; else 1."""
+    if labels.ndim != 1 or jax.default_backend() != "cpu" or jax.local_device_count() > 1:
+        return 1
+    stride, rest = divmod(labels.strides[0], labels.itemsize)
+    return stride if not rest and 1 < stride <= _WIDEST_STRIDE else 1
 
 
 def _step(length: int, rows: int) -> int:
@@ -197,8 +208,11 @@ def _window_kernel(part: Any, frame: Any, screen: Screen | None, plan: Plan) -> 
     if isinstance(part, jax.Array):
         return _shard_kernel(part, frame, screen, plan)
     kernel = programs.compiled(programs.window_sums, screen is not None)
-    cover, offset = devices.aligned_cover(part)
-    return kernel(cover, np.int32(offset), frame, screen, plan, part.shape)
+    memory, stride = part, _stride(part)
+    if stride > 1:  # the column with what lies between its labels
+        memory = as_strided(part, ((len(part) - 1) * stride + 1,), (part.itemsize,))
+    cover, offset = devices.aligned_cover(memory)
+    return kernel(cover, np.int32(offset), frame, screen, plan._replace(stride=stride), part.shape)
 
 
 def _shard_kernel(labels: jax.Array, frame: Any, screen: Screen | None, plan: Plan) -> Runs:

@@ -141,3 +141,14 @@ def test_scan_and_vmap_under_strict_promotion():
     assert_moments_match(js.moments(doubled), labels.reshape(3, -1).T)
     sizes = sums.channel(1).tallies.unpack()[:, 0]
     assert np.all(abs(sizes[:39] - 256) <= 2)
+
+
+@pytest.mark.parametrize(("dtype", "stride"), [("f4", 2), ("f4", 16), ("i2", 4), ("f8", 3)])
+def test_a_column_is_summed_as_precisely_as_its_copy(dtype, stride):
+    table = np.full((2**18 + 77, stride), 30_000, dtype)
+    table[:, -1] = RNG.choice([-10_123, 10_123], len(table))
+    column = table[:, -1]
+    assert_moments_match(js.moments(js.accumulate(column)), column, ROUNDING_BIAS)
+    column[1000] = 20_000
+    screened = js.accumulate(column, bounds=(-15_000, 15_000))
+    assert_moments_match(js.moments(screened), np.delete(column, 1000), ROUNDING_BIAS)
