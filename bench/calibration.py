@@ -30,7 +30,7 @@ def tally(truth: Truth, count: int, runs: range, seed: int = 0) -> Counter:
 
 
 def exceeds(found: Counter, kind: str, rate: float, level: float) -> bool:
-    return binom.sf(found[kind] - 1, found["runs"], rate) < level
+    return bool(binom.sf(found[kind] - 1, found["runs"], rate) < level)
 
 
 def _cell(task: tuple[Truth, int, int, int]) -> tuple[Counter, Counter | None]:

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,3 +138,10 @@ def test_wrong_arguments(path):
     np.savez(path.with_suffix(".npz"), y=LABELS)
     with pytest.raises(ValueError, match="not saved by jaxsparse"):
         js.load(path.with_suffix(".npz"))
+
+
+def test_files_of_version_1_still_open():
+    folder = Path(__file__).parent / "data"
+    sums, counts = js.load(folder / "version1.sums"), js.load(folder / "version1.counts")
+    np.testing.assert_allclose(js.cumulants(sums)[1:], [1e9 + 4, 10, 36, -21.2], rtol=1e-11)
+    assert (sums.count, counts.count, counts.ones.tolist()) == (5, 3, [3, 1, 1])
