@@ -47,15 +47,16 @@ def weigh(sample: Sample, x: Law, noise: Law, k: int, error: float, share: float
     fitted = trusted_fit(model, sample, slack + steadiness.wander(sample))
     if alarm := guards.after_fit(fitted, level):
         return Evidence(alarm=alarm)
+    fitted = _with_central_noise(fitted)
     norm, norm_interval = _norm(fitted, error)
     if _noise_alone_fits(fitted, level):
         shortfall = "No signal stands above the noise: w = 0 explains the labels."
         return Evidence(None, None, shortfall, norm, (0.0, norm_interval[1]))
-    return Evidence(_with_central_noise(fitted), None, "", norm, norm_interval)
+    return Evidence(fitted, None, "", norm, norm_interval)
 
 
 def _norm(fitted: Fit, error: float) -> tuple[float, tuple[float, float]]:
-    """Estimate ‖w‖ from the variance alone (the paper's Lemma 4.2)."""
+    """Return ‖w‖ at the fit, and its interval from the variance alone (the paper's Lemma 4.2)."""
     model = fitted.model
     spread = bounds.critical_value(error, fitted.sample.count) * np.linalg.norm(
         np.linalg.inv(fitted.white)[1]
@@ -63,7 +64,7 @@ def _norm(fitted: Fit, error: float) -> tuple[float, tuple[float, float]]:
     # The variance's error grows with the variance, so the interval reaches further up than down.
     most = np.exp(spread) - model.noise_variance
     least = np.exp(-spread) - model.noise_variance - fitted.slack_range
-    middle = 1 - model.noise_variance - fitted.slack_range / 2
+    middle = np.clip(model.total @ fitted.best.parameters[0], least, most)
     norm, low, high = np.sqrt(np.maximum([middle, least, most], 0)) * model.sd / model.x.sd
     return float(norm), (float(low), float(high))
 

@@ -113,6 +113,11 @@ class ChannelResults(Plottable, Sequence[SparsityResult]):
             index = np.arange(len(self)).reshape(self.shape)[index]
         return self.results[index]
 
+    @property
+    def count(self) -> np.ndarray:  # type: ignore[override]
+        """The labels in each channel; this hides the `count` method of sequences."""
+        return self.__getattr__("count")
+
     def __getattr__(self, name: str) -> np.ndarray:
         """Any field of the results, as an array of the channels' shape."""
         if name.startswith("_") or name not in SparsityResult.__dataclass_fields__:

@@ -1,13 +1,13 @@
 """`sparsity_test`: read the stream, and judge each channel."""
 
 import dataclasses
+import inspect
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from jaxsparse.laws import Law
-from jaxsparse.sources import ReadOptions
 from jaxsparse.sparsity.question import Question, check_order
 from jaxsparse.sparsity.result import ChannelResults, SparsityResult, Verdict
 from jaxsparse.sparsity.sample import Sample, samples_of
@@ -66,7 +66,7 @@ def sparsity_test(
     noises: list[Any] = list(noise) if isinstance(noise, list | tuple) else [noise]
     questions = [Question.checked(k, x, each, epsilon, near, confidence) for each in noises]
     if not isinstance(source, Labels):
-        reading = ReadOptions.__dataclass_fields__.keys() & options.keys()
+        reading = options.keys() - inspect.signature(accumulate).parameters.keys()
         source = Labels(source, **{name: options.pop(name) for name in reading})
     if stop_early:
         results, sums = _sequential_test(source, questions, options)

@@ -102,6 +102,7 @@ def test_channels_get_a_result_each():
     results = run(table, 1, noise=[NOISE, laws.normal(0.2), NOISE])
     assert results.verdict.tolist() == ["far", "sparse", "undecided"]
     assert results.interval.shape == (3, 2)
+    assert results.count.tolist() == [30_000] * 3
     np.testing.assert_allclose(results[0].interval, run(k=1).interval, atol=1e-3)
     assert "1 sparse, 1 far, 1 undecided" in str(results)
     with pytest.raises(ValueError, match="each of the 3 channels, got 2"):
@@ -165,6 +166,7 @@ def test_the_verdict_applies_the_nan_policy():
         ({"k": 10**6}, "10,000, got 1000000"),
         ({"epsilon": 1.5}, "epsilon.* between 0 and 1.* got 1.5"),
         ({"near": 0.5}, "near.* 0.3, got 0.5"),
+        ({"epsilom": 0.2}, "unexpected keyword argument 'epsilom'"),
         ({"confidence": 95}, "confidence.* got 95"),
         ({"x": laws.normal(1)}, "Gaussian for every w"),
         ({"noise": 0.5}, "noise must be a law.* got 0.5"),
