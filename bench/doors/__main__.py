@@ -28,19 +28,23 @@ SECTIONS = (*TABLES, "growth")
 def main() -> None:
     parser = argparse.ArgumentParser(description=doors.__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    parser.add_argument("--only", default="", help="time only the rows whose name has this text")
+    parser.add_argument("--only", nargs="+", default=[""], help="time only rows with any such text")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown sections {sorted(unknown)}: choose from {', '.join(SECTIONS)}")
     print(hardware())
     passed = True
+
+    def wanted(row: str) -> bool:
+        return any(text in row for text in arguments.only)
+
     for name in arguments.sections or SECTIONS:
         print(f"\n### {name}\n")
         if name == "growth":
-            passed = growth.check(arguments.only)
+            passed = growth.check(wanted)
             continue
         with tempfile.TemporaryDirectory() as folder:
-            print_table(door for door in TABLES[name](Path(folder)) if arguments.only in door.name)
+            print_table(door for door in TABLES[name](Path(folder)) if wanted(door.name))
     raise SystemExit(not passed)
 
 

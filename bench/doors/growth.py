@@ -111,7 +111,7 @@ def _measure(case: Callable[[Path, int], Job]) -> list[tuple[float, float]]:
     return found
 
 
-def check(only: str) -> bool:
+def check(wanted: Callable[[str], bool]) -> bool:
     """Print the table, and say whether every case passed."""
     print("| Call, at its usual size | ms | Time at ten times | Peak, MiB | At ten times |")
     print("|---|--:|--:|--:|--:|")
@@ -119,7 +119,7 @@ def check(only: str) -> bool:
     context, passed = multiprocessing.get_context("forkserver"), True
     context.set_forkserver_preload(["jax"])
     for case in CASES:
-        if only not in case.__doc__ or (case is text_file and not installed("pyarrow")):
+        if not wanted(case.__doc__) or (case is text_file and not installed("pyarrow")):
             continue
         with context.Pool(1) as pool:
             (time, peak), (longer, higher) = pool.apply(_measure, (case,))
