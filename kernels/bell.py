@@ -7,7 +7,9 @@ The last axis is the order, from 0. Both directions are the one recursion
 JAX arrays go through JAX (jit, vmap, grad). NumPy arrays stay in NumPy, and so in float64.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -16,7 +18,19 @@ import numpy as np
 Array = Any  # a JAX or a NumPy array
 
 
-def moments_to_cumulants(moments: Array) -> Array:
+def _compiled_for_jax(transform: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """Send JAX arrays through one jit. Run eagerly, each order would compile by itself."""
+    compiled = jax.jit(transform)
+
+    @functools.wraps(transform)
+    def either(values: Array, /) -> Array:
+        return (compiled if isinstance(values, jax.Array) else transform)(values)
+
+    return either
+
+
+@_compiled_for_jax
+def moments_to_cumulants(moments: Array, /) -> Array:
     """Return κ_0 = 0, κ_1, κ_2, ... from the raw or central moments m_0 = 1, m_1, m_2, ...
 
     >>> moments_to_cumulants(np.array([1.0, 0.0, 1.0, 0.0, 1.0]))  # a fair ±1 coin
@@ -30,7 +44,8 @@ def moments_to_cumulants(moments: Array) -> Array:
     return cumulants
 
 
-def cumulants_to_moments(cumulants: Array) -> Array:
+@_compiled_for_jax
+def cumulants_to_moments(cumulants: Array, /) -> Array:
     """Return the moments m_0 = 1, m_1, m_2, ... from the cumulants κ_0, κ_1, κ_2, ..."""
     xp, cumulants = _floats(cumulants)
     moments = xp.ones_like(cumulants[..., :1])
