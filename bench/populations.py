@@ -113,7 +113,7 @@ def _table(truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     size, step = 2**17, 2.0 ** np.ceil(np.log2(sd)) / 2**11
     t = 2 * np.pi * np.fft.rfftfreq(size, step)
     # The last term smooths over a few steps, so that a density with corners does not ring.
-    wave = characteristic(truth, t) * np.exp(-((2 * step * t) ** 2))
+    wave = characteristic(truth, t) * np.exp(-((2 * step * t) ** 2) * (not truth.noise.gaussian))
     density = np.fft.fftshift(np.fft.irfft(np.conj(wave), size))
     density = np.where(density > 1e-14 * density.max(), density, 0)
     values = (np.arange(size) - size // 2) * step
