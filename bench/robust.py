@@ -21,7 +21,7 @@ from tests.robust.oracles import exact_depth
 ROWS = 10_000
 WIDTHS = (2, 16, 128, 512)
 SEEDS = (101, 102, 103)
-# Mean Euclidean errors of NumPy prototypes that knew the covariance. 15% plus 0.02 is allowed.
+# Target mean Euclidean errors, for a filter that knows the covariance. 15% plus 0.02 is allowed.
 GOALS = {
     "clean": (0.014, 0.035, 0.11, 0.22),
     "cluster": (0.02, 0.04, 0.11, 0.24),
