@@ -148,7 +148,9 @@ def _rounding(
     sizes = np.sqrt(moments[orders - orders % 2] * moments[orders + orders % 2])  # about E|y|^l
     largest = model.energies(reference.parameters[0])[0]
     cumulants = abs(model.x.standard_cumulants(order)[1:]) * largest ** (orders / 2)
-    bias = ROUNDING_BIAS + (sample.precision * orders) ** 2 / 24
+    # The kernel's bound is for labels that repeat. The errors of varied ones mostly cancel.
+    varied = model.own_blur >= 0.1 and max(sample.grid_step, sample.precision) < 1e-4
+    bias = ROUNDING_BIAS / (10 if varied else 1) + (sample.precision * orders) ** 2 / 24
     floor = np.diag((bias * sizes) ** 2 + (1e-14 * cumulants) ** 2)
     # Rounding to a grid adds a uniform error. Its variance widens the range of the noise, and its
     # fourth cumulant, −step⁴/120, is allowed for here.

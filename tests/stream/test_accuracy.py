@@ -152,3 +152,9 @@ def test_a_column_is_summed_as_precisely_as_its_copy(dtype, stride):
     column[1000] = 20_000
     screened = js.accumulate(column, bounds=(-15_000, 15_000))
     assert_moments_match(js.moments(screened), np.delete(column, 1000), ROUNDING_BIAS)
+
+
+def test_rounding_of_varied_labels_is_a_tenth_of_the_bound():
+    labels = (RNG.choice([-1, 1], 2**22) + RNG.normal(0.3, 0.1, 2**22)).astype(np.float32)
+    for sums in js.accumulate(labels), jax.jit(js.update)(js.init(), labels):
+        assert_moments_match(js.moments(sums), labels, ROUNDING_BIAS / 10)
