@@ -26,7 +26,7 @@ def arrow_cases(folder):
     for name, content in (
         ("three.csv", table),
         ("one.csv", table.select(["y"])),
-        ("y.csv.gz", table.select(["y"])[: 10**6]),
+        ("y.csv.gz", table.select(["y"])),
     ):
         path = folder / name
         if not path.exists():
@@ -49,7 +49,7 @@ def hdf5_cases(folder):
     path = folder / "y.h5"
     if not path.exists():
         with h5py.File(path, "w") as file:
-            file["y"] = np.tile(BLOCK, 5)
+            file["y"] = np.tile(BLOCK, 25)
     yield path, "h5py", scan
 
 

@@ -94,6 +94,8 @@ def heaviest_series(x: Law, order: int) -> np.ndarray:
 
 def bounds_without(sample: Sample, suspects: np.ndarray) -> tuple[float, float] | None:
     """Return bounds that keep every label of the other groups, if they drop any of a suspect's."""
+    if suspects.all():
+        return None
     lows, highs = sample.group_extremes[~suspects].T
     centre, half = (highs.max() + lows.min()) / 2, (highs.max() - lows.min()) / 2
     gap = abs(sample.group_extremes[suspects] - centre).max() - half
