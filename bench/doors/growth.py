@@ -96,8 +96,6 @@ def design(_: Path, size: int) -> Job:
 
 
 CASES = (verdict, channels, raw_file, text_file, simulation, bits, robust, recovery, design)
-# A weight and a score for each row lie in a mapped file, whose pages count as resident.
-_MAPPED_MEBIBYTES = {robust: 8 * 9 * 4e5 / 2**20}
 
 
 def _measure(case: Callable[[Path, int], Job]) -> list[tuple[float, float]]:
@@ -124,7 +122,7 @@ def check(wanted: Callable[[str], bool]) -> bool:
         with context.Pool(1) as pool:
             (time, peak), (longer, higher) = pool.apply(_measure, (case,))
         slow = longer > _MOST_TIME * time
-        large = higher > peak + _MOST_MEBIBYTES + _MAPPED_MEBIBYTES.get(case, 0)
+        large = higher > peak + _MOST_MEBIBYTES
         passed &= not (slow or large)
         print(
             f"| {case.__doc__} | {1e3 * time:,.0f} | {longer / time:.1f}×{' MISSED' * slow} "
