@@ -52,9 +52,9 @@ class Fit:
         """Return the metric that holds if `reference` is the truth."""
         return _whitener(self.model, self.sample, reference, self.order, self.blur)
 
-    def problem(self, white: np.ndarray | None = None, pinned: np.ndarray | None = None) -> Problem:
+    def problem(self, white: np.ndarray | None = None) -> Problem:
         white = self.white if white is None else white
-        return Problem(self.model, self.sample, white, self.slack_range, pinned)
+        return Problem(self.model, self.sample, white, self.slack_range)
 
 
 def fit(model: Model, sample: Sample, slack_range: float, blur: float = BLURS[0]) -> Fit:
