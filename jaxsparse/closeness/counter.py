@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
+from jaxsparse import alignment
 from jaxsparse.kernels.bit_counts import DEPTH, folded_lane_counts, lane_counts
 from jaxsparse.stream import devices
 
@@ -165,7 +166,7 @@ def _launch(window: np.ndarray, lanes: int) -> jax.Array:
     # Without x64, 1 + 1e-9 and 2^32 + 1 would both arrive as 1.
     with jax.enable_x64(window.itemsize == 8):
         if devices.local_rows().num_devices == 1 and jax.default_backend() == "cpu":
-            cover, offset = devices.aligned_cover(window)
+            cover, offset = alignment.aligned_cover(window)
             return _covered_kernel(cover, np.int32(offset), (lanes, window.shape[1]))
         return _spread_kernel(jax.device_put(window, devices.local_rows()), lanes)
 

@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxsparse.alignment import aligned_empty
 from jaxsparse.kernels import filtering
 from jaxsparse.kernels.filtering import Block, View
-from jaxsparse.stream.devices import aligned_empty, local_rows, over_local_devices
+from jaxsparse.stream.devices import local_rows, over_local_devices
 
 from .frame import Frame
 from .histograms import Histograms

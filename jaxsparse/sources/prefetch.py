@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from jaxsparse import alignment
+
 T = TypeVar("T")
 
 BATCH_VALUES = 2**22
-_ALIGNMENT = 64  # XLA's CPU backend copies any array that is aligned to less
 _AHEAD = 1
 _END = object()
 
@@ -28,14 +29,7 @@ def batch_rows(row_shape: tuple[int, ...], itemsize: int = 8) -> int:
 
 def reused_buffers(shape: tuple[int, ...], dtype: np.dtype) -> Iterator[np.ndarray]:
     """Aligned arrays in rotation: one for the caller of `read_ahead`, the rest for its thread."""
-    size = math.prod(shape) * dtype.itemsize
-
-    def allocate() -> np.ndarray:
-        memory = np.empty(size + _ALIGNMENT, np.uint8)
-        first = -memory.ctypes.data % _ALIGNMENT
-        return memory[first : first + size].view(dtype).reshape(shape)
-
-    return itertools.cycle(allocate() for _ in range(_AHEAD + 1))
+    return itertools.cycle(alignment.aligned_empty(shape, dtype) for _ in range(_AHEAD + 1))
 
 
 def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:

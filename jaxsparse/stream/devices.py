@@ -1,6 +1,5 @@
 """Getting host data to the devices, and spreading a kernel over them."""
 
-import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +8,6 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-ALIGNMENT = 64  # bytes; JAX's CPU backend copies any buffer that is not aligned to it
 ROWS = "rows"  # the mesh axis along which host data is cut
 
 
@@ -25,31 +23,6 @@ def on_host(array: Any) -> bool:
 
 def is_sharded(array: Any) -> bool:
     return isinstance(array, jax.Array) and not array.sharding.is_fully_replicated
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Return an uninitialised array that the CPU backend takes without a copy."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.empty(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)
-
-
-def aligned_cover(array: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return a flat, aligned view of the cache lines under an array, and the array's offset in it.
-
-    The CPU backend takes the view without a copy, and the kernel slices the array back out. The
-    view's few extra bytes share cache lines with the array, so they are mapped. The array must be
-    C-contiguous and aligned to its own items, and must outlive the view.
-    """
-    address = array.ctypes.data
-    before = address % ALIGNMENT
-    if before == 0:
-        return array.reshape(-1), 0
-    size = before + array.nbytes + -(before + array.nbytes) % ALIGNMENT
-    lines: Any = (ctypes.c_char * size).from_address(address - before)
-    lines._owner = array
-    return np.frombuffer(lines, array.dtype), before // array.itemsize
 
 
 @functools.cache

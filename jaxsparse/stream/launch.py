@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from jaxsparse import alignment
 from jaxsparse.kernels import programs, tilings
 from jaxsparse.kernels.power_sums import NOWHERE, Runs, Screen, concatenate, fold, run_sums
 from jaxsparse.kernels.programs import Plan
@@ -110,8 +111,8 @@ def empty_window(like: np.ndarray, span: int, by_column: bool) -> np.ndarray:
     """Return room for `span` such rows, that the kernel can read without a copy."""
     shape, dtype = (span, *like.shape[1:]), like.dtype.newbyteorder("=")
     if by_column:
-        return devices.aligned_empty(shape[::-1], dtype).T
-    return devices.aligned_empty(shape, dtype)
+        return alignment.aligned_empty(shape[::-1], dtype).T
+    return alignment.aligned_empty(shape, dtype)
 
 
 @contextmanager
@@ -211,7 +212,7 @@ def _window_kernel(part: Any, frame: Any, screen: Screen | None, plan: Plan) -> 
     memory, stride = part, _stride(part)
     if stride > 1:  # the column with what lies between its labels
         memory = as_strided(part, ((len(part) - 1) * stride + 1,), (part.itemsize,))
-    cover, offset = devices.aligned_cover(memory)
+    cover, offset = alignment.aligned_cover(memory)
     return kernel(cover, np.int32(offset), frame, screen, plan._replace(stride=stride), part.shape)
 
 
