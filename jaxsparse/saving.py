@@ -6,8 +6,8 @@ from typing import Any
 
 from jaxsparse.closeness import saved as saved_counts
 from jaxsparse.closeness.counts import BitCounts
-from jaxsparse.stream import archive, saved
-from jaxsparse.stream.archive import PathLike
+from jaxsparse.store import archive, saved
+from jaxsparse.store.archive import PathLike
 from jaxsparse.stream.state import PowerSums
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import jaxsparse as js
 from jaxsparse.closeness.counts import BitCounts
-from jaxsparse.stream import archive, saved
+from jaxsparse.store import archive, saved
 from jaxsparse.stream.state import unpack
 
 LABELS = np.random.default_rng(0).normal(1e6, 3, (500, 2))

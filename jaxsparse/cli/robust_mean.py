@@ -44,7 +44,7 @@ def command(
 
     from jaxsparse.robust import robust_mean
     from jaxsparse.sources import ReadOptions
-    from jaxsparse.stream.archive import replacing
+    from jaxsparse.store.archive import replacing
 
     result = robust_mean(
         files,

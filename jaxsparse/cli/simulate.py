@@ -117,7 +117,7 @@ def _form(output: str, dtype: str | None) -> str:
 
 def _opened(output: str, form: str) -> contextlib.AbstractContextManager[BinaryIO]:
     if output != "-":
-        from jaxsparse.stream.archive import replacing
+        from jaxsparse.store.archive import replacing
 
         check_writable(output)
         return replacing(output)  # a raw or text file that was cut short would pass for whole

@@ -8,7 +8,7 @@ from typer import Option
 from jaxsparse.cli.output import check_writable, show
 
 if TYPE_CHECKING:
-    from jaxsparse.stream.saved import Record
+    from jaxsparse.store.saved import Record
 
 Output = Annotated[
     str, Option("--output", "-o", metavar="FILE", help="Where to save the sums, as in a.sums.")
@@ -17,7 +17,7 @@ Output = Annotated[
 
 def check_output(path: str) -> None:
     """Refuse, before a long pass, a place that cannot be written or that holds something else."""
-    from jaxsparse.stream import archive
+    from jaxsparse.store import archive
 
     check_writable(path)
     if Path(path).exists() and Path(path).stat().st_size and not archive.is_archive(path):
@@ -28,7 +28,7 @@ def save_and_show(path: str, record: "Record", as_json: bool) -> None:
     """Save the sums, and print their counts; in JSON, their cumulants too."""
     import numpy as np
 
-    from jaxsparse.stream import archive, saved
+    from jaxsparse.store import archive, saved
     from jaxsparse.stream.summary import cumulants
 
     archive.write(path, saved.to_archive(record))

@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxsparse.sources import ReadOptions, open_source
 from jaxsparse.sources.objects import IterableSource
-from jaxsparse.stream import archive
+from jaxsparse.store import archive
 
 from . import saved
 from .counter import BitCounter

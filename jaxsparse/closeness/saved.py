@@ -1,6 +1,6 @@
 """`BitCounts` as they are stored. See docs/file-format.md."""
 
-from jaxsparse.stream.archive import Archive, PathLike, refusing_damage
+from jaxsparse.store.archive import Archive, PathLike, refusing_damage
 
 from .counts import BitCounts
 

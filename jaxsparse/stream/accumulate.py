@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxsparse import checks
 from jaxsparse.sources import Source
+from jaxsparse.store.archive import PathLike
+from jaxsparse.store.checkpoint import GRID, Checkpoint
 from jaxsparse.stream.accumulator import Accumulator
-from jaxsparse.stream.archive import PathLike
-from jaxsparse.stream.checkpoint import GRID, Checkpoint
 from jaxsparse.stream.hosts import Meeting
 from jaxsparse.stream.labels import Labels
 from jaxsparse.stream.screening import (

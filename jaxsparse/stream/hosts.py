@@ -13,8 +13,8 @@ from collections.abc import Iterator
 import jax
 from jax._src.distributed import global_state  # JAX gives the store no public name
 
-from jaxsparse.stream import archive, saved
-from jaxsparse.stream.saved import Record
+from jaxsparse.store import archive, saved
+from jaxsparse.store.saved import Record
 
 _READY, _EMPTY = "ready", "empty"  # any other status is the message of a failure
 _LOOK_SECONDS = 0.5

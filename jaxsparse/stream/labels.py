@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxsparse import sources
-from jaxsparse.stream import archive, saved
-from jaxsparse.stream.saved import Record
+from jaxsparse.store import archive, saved
+from jaxsparse.store.saved import Record
 from jaxsparse.stream.state import PowerSums
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxsparse as js
-from jaxsparse.stream import archive
+from jaxsparse.store import archive
 from tests.processes import free_address, started
 
 ASK = ["-k", 1, "--x", "rademacher", "--noise", "normal:0.5", "--json"]

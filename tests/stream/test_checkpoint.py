@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import jaxsparse as js
+from jaxsparse.store import archive
+from jaxsparse.store.checkpoint import GRID
 from jaxsparse.stream import accumulate as module
-from jaxsparse.stream import archive
-from jaxsparse.stream.checkpoint import GRID
 
 LABELS = np.random.default_rng(2).laplace(size=6 * GRID + 123).astype(np.float32)
 

@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 from jaxsparse.sources import Source
-from jaxsparse.stream import archive, saved
-from jaxsparse.stream.archive import PathLike
+from jaxsparse.store import archive, saved
+from jaxsparse.store.archive import PathLike
 from jaxsparse.stream.screening import Bounds
 from jaxsparse.stream.state import PowerSums
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxsparse.sources.columns import fold, listing
-from jaxsparse.stream.archive import Archive, PathLike, refusing_damage
+from jaxsparse.store.archive import Archive, PathLike, refusing_damage
 from jaxsparse.stream.state import PowerSums, blank, pack, unpack
 from jaxsparse.stream.update import merge
 

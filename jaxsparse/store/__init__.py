@@ -1,0 +1,1 @@
+"""The one file format: sums, counts, checkpoints, and where each came from."""
