@@ -4,3 +4,4 @@ from .objects import open_source as open_source
 from .options import FORMATS as FORMATS
 from .options import ReadOptions as ReadOptions
 from .paths import expand_paths as expand_paths
+from .reading import Reading as Reading

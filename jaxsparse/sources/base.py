@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .reading import Reading
+
 # A NumPy array, a NumPy masked array, a jax.Array or, with rows=True, a SciPy sparse matrix.
 Batch = Any
 
@@ -24,6 +26,21 @@ class Source(abc.ABC):
     length: int | None = None
     repeatable: bool = True
     channel_names: tuple[str, ...] | None = None
+    _reached: int = 0
+
+    @property
+    def reading(self) -> Reading:
+        """What was read. Its counts are complete once the batches have been consumed."""
+        names = self.channel_names or ()
+        rows = self._reached if self.length is None else self.length
+        return Reading(self.name, names, ("",) * len(names), rows)
+
+    def _counted(self, batches: Iterable[Batch], row: int) -> Iterator[Batch]:
+        """Yield batches that begin at `row`, and note how far they reach."""
+        for batch in batches:
+            row += batch.shape[0]
+            self._reached = max(self._reached, row)
+            yield batch
 
     @abc.abstractmethod
     def batches(self, start: int = 0) -> Iterator[Batch]:

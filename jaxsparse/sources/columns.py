@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .options import ReadOptions
+from .reading import listing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,12 +30,6 @@ class Selection:
 def fold(name: object) -> str:
     """A name without its letter case, padding or choice of Unicode form."""
     return unicodedata.normalize("NFKC", str(name)).strip().casefold()
-
-
-def listing(names: Sequence[str]) -> str:
-    """Quote the first few names."""
-    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-    return ", ".join(repr(name[:40]) for name in names[:8]) + more
 
 
 def select(

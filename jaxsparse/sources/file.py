@@ -139,7 +139,7 @@ class FileSource(Source):
         """Yield the rows from `start` on. Runs on the reading thread."""
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
-        return read_ahead(self.placed_batches(start))
+        return self._counted(read_ahead(self.placed_batches(start)), start)
 
     def placed_batches(self, row: int) -> Generator[Batch, None, None]:
         """`read`, with errors that say how far it came."""

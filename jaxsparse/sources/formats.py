@@ -89,7 +89,7 @@ class Concatenation(Source):
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
         # One thread reads them all, so the next file is opened while this one is summed.
-        return read_ahead(same_channels(self._named_batches(start)))
+        return self._counted(read_ahead(same_channels(self._named_batches(start))), start)
 
     def _named_batches(self, start: int) -> Iterator[tuple[str, Batch]]:
         for part in self.parts:

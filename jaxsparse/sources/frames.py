@@ -26,7 +26,7 @@ class FrameSource(Source):
         self.name, self.length, self.repeatable = "the table", length, repeatable
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
-        return drop_rows(self._assembled(), start)
+        return self._counted(drop_rows(self._assembled(), start), start)
 
     def _assembled(self) -> Iterator[Batch]:
         for vectors in self.scan():

@@ -74,7 +74,7 @@ class IterableSource(Source):
         if self._started and not self.repeatable:
             raise ValueError("the source is an iterator and can be read only once: pass a list")
         self._started = True
-        return drop_rows(same_channels(self._named_batches()), start)
+        return self._counted(drop_rows(same_channels(self._named_batches()), start), start)
 
     def _named_batches(self) -> Iterator[tuple[str, Batch]]:
         plain = not self.options.columns

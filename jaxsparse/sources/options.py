@@ -1,7 +1,7 @@
 """How to read a file. Imports nothing heavy, so that the command line can build it early."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxsparse import checks
@@ -53,6 +53,20 @@ class ReadOptions:
         if self.channels is not None:
             checks.whole_number("channels", self.channels, 1)
         checks.whole_number("offset", self.offset, 0)
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "ReadOptions":
+        """Gather a function's spare keywords: the fields, or a whole set of them as `options`."""
+        fields, known = dict(keywords), [field.name for field in dataclasses.fields(cls)]
+        base = fields.pop("options", None) or cls()
+        if not isinstance(base, cls):
+            raise TypeError(f"options must be a ReadOptions, got {base!r}")
+        if unknown := [name for name in fields if name not in known]:
+            raise TypeError(
+                f"unknown keyword {unknown[0]!r}: it is neither an argument of this function "
+                f"nor a reading option ({', '.join(known)})"
+            )
+        return dataclasses.replace(base, **fields)
 
     @property
     def columns(self) -> tuple[str | int, ...]:
