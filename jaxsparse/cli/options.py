@@ -52,8 +52,9 @@ def reading(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="A table's column, or the array of an .npz or HDF5 file: a name, a position "
-            "from 1, or a pattern such as 'ch*'. Repeat it for several.",
+            help="A table's column, or the array of an .npz, HDF5 or MATLAB file: a name, a "
+            "position from 1, or a pattern such as 'ch*'. Repeat it for several; '!NAME' leaves "
+            "one out.",
         ),
     ] = None,
     dtype: Annotated[
@@ -80,7 +81,8 @@ def reading(
     format: Annotated[
         str | None,
         Option(
-            metavar="NAME", help="npy, npz, raw, parquet, hdf5 or text, if the suffix does not say."
+            metavar="NAME",
+            help="npy, npz, raw, parquet, hdf5, mat, wav or text, if the file does not show it.",
         ),
     ] = None,
 ) -> dict[str, Any]:

@@ -1,103 +1,60 @@
-"""Arrow data in memory and in Parquet files. Nulls become NaN."""
+"""Arrow's types and arrays, through which every typed table is read. Nulls become NaN."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import types
 
-from jaxsparse import checks
-
-from . import columns
-from .base import Batch, drop_rows
-from .file import File, FileSource, reading
+from . import cells
+from .columns import Column, Selection, require_resolved, select
 from .options import ReadOptions
-from .prefetch import batch_rows, map_ahead
 
-# Arrow decodes a batch of this many rows within the cache, and larger ones more slowly.
-_PARQUET_ROWS = 2**20
-_GROUPS_AT_ONCE = 4
+_REAL = (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null)
+_TEXT = (types.is_string, types.is_large_string, types.is_string_view)
+# Yields the columns at the given positions, a piece at a time.
+Scan = Callable[[list[int]], Iterable[Sequence[pa.Array | pa.ChunkedArray]]]
 
 
-def select(schema: Any, options: ReadOptions, rows: bool, name: str) -> columns.Selection:
-    """Choose among the columns of an Arrow schema."""
+def select_fields(
+    schema: pa.Schema, scan: Scan, options: ReadOptions, rows: bool, name: str
+) -> Selection:
+    """Choose among a table's columns. Strings are judged by their first values."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    return columns.select_typed(schema.names, schema.types, _is_real, options, rows, name, index)
+    columns, texts = [], []
+    for i, field in enumerate(schema):
+        kind = field.type.value_type if types.is_dictionary(field.type) else field.type
+        is_real, is_text = (any(test(kind) for test in tests) for tests in (_REAL, _TEXT))
+        is_meant = not (is_text or types.is_temporal(kind) or field.name in index)
+        unit = (field.metadata or {}).get(b"units", b"").decode(errors="replace")
+        columns.append(Column(field.name, unit, is_meant, "" if is_real else f"type {kind}"))
+        if is_text and field.name not in index:
+            texts.append(i)
+    if texts and not {str(wish) for wish in options.columns or [None]} <= set(schema.names):
+        first = next((piece for piece in scan(texts) if len(piece[0])), ())
+        for i, values in zip(texts, first, strict=False):
+            columns[i] = cells.judged(columns[i], values[: cells.EXAMPLES].to_pylist())
+    return select(columns, options, rows, name)
 
 
-def _is_real(kind: Any) -> bool:
-    from pyarrow import types
-
-    if types.is_dictionary(kind):
-        kind = kind.value_type
-    tests = (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal)
-    return any(test(kind) for test in tests)
-
-
-def to_numpy(column: Any) -> np.ndarray:
-    """An array or chunked array of numbers, without a copy where Arrow allows."""
-    import pyarrow as pa
-
+def to_numpy(column: pa.Array | pa.ChunkedArray, name: str) -> np.ndarray:
+    """Numbers, without a copy where Arrow allows."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if pa.types.is_dictionary(column.type):
+    if types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    if pa.types.is_decimal(column.type) or (column.null_count and column.type == pa.bool_()):
-        column = column.cast(pa.float64())
-    if not column.null_count and (
-        pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
-    ):
+    if types.is_floating(column.type) or not (column.null_count or types.is_decimal(column.type)):
+        if column.null_count or not len(column) or types.is_boolean(column.type):
+            return column.to_numpy(zero_copy_only=False)
         return np.from_dlpack(column)  # to_numpy would spend 0.3 s on importing pandas
-    return column.to_numpy(zero_copy_only=False)
+    values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    require_resolved(values, name)
+    return values
 
 
-class ParquetSource(FileSource):
-    """Decodes only the chosen columns, and skips whole row groups to reach `start`."""
-
-    def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
-        super().__init__(file, options, rows)
-        self.library_errors = (checks.import_extra("pyarrow", "tables").ArrowException,)
-        with reading(self.name, *self.library_errors), self._open() as parquet:
-            schema, self.length = parquet.schema_arrow, parquet.metadata.num_rows
-        self.selection = select(schema, options, rows, self.name)
-        self.channel_names = self.selection.channel_names
-        self.keys = [schema.field(i).name for i in self.selection.indices]
-        for key in self.keys:
-            if len(schema.get_all_field_indices(key)) > 1:
-                raise ValueError(f"{self.name} has several columns named {key!r}: rename them")
-
-    def _open(self, metadata: Any = None) -> Any:
-        import pyarrow.parquet
-
-        # Without these two settings Arrow holds whole row groups in memory.
-        return pyarrow.parquet.ParquetFile(
-            self.file.path,
-            metadata=metadata,
-            pre_buffer=False,
-            buffer_size=2**16,
-            page_checksum_verification=True,
-        )
-
-    def read(self, start: int) -> Iterator[Batch]:
-        import pyarrow
-
-        with self._open() as parquet:
-            metadata, first = parquet.metadata, 0
-            sizes = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
-            while first < len(sizes) and start >= sizes[first]:
-                start, first = start - sizes[first], first + 1
-            groups = range(first, len(sizes))
-            step = min(_PARQUET_ROWS, batch_rows((len(self.keys),)))
-
-            def read_group(group: int) -> np.ndarray:
-                with self._open(metadata) as own:  # a reader serves one thread
-                    return self._assemble(own.read_row_group(group, self.keys, use_threads=False))
-
-            # Arrow streams one column on one core, so decode groups of a batch's size side by side.
-            if len(groups) > 1 and step // 16 <= max(sizes) <= step:
-                batches = map_ahead(read_group, groups, min(pyarrow.cpu_count(), _GROUPS_AT_ONCE))
-            else:
-                batches = map(self._assemble, parquet.iter_batches(step, groups, self.keys))
-            yield from drop_rows(batches, start)
-
-    def _assemble(self, record: Any) -> np.ndarray:
-        return self.selection.assemble([to_numpy(record.column(key)) for key in self.keys])
+def assemble(
+    selection: Selection, piece: Sequence[pa.Array | pa.ChunkedArray], where: str
+) -> np.ndarray:
+    """One batch of the chosen columns."""
+    named = zip(piece, selection.names, strict=True)
+    return selection.assemble([to_numpy(part, f"{name!r} of {where}") for part, name in named])

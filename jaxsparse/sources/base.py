@@ -1,11 +1,11 @@
 """What every source offers, and the checks that all of them share."""
 
 import abc
-from collections.abc import Generator, Iterable, Iterator
+import dataclasses
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
+from .columns import Selection, numbered
 from .reading import Reading
 
 # A NumPy array, a NumPy masked array, a jax.Array or, with rows=True, a SciPy sparse matrix.
@@ -13,34 +13,13 @@ Batch = Any
 
 
 class Source(abc.ABC):
-    """A stream of batches whose axis 0 counts labels (or rows).
+    """A stream of batches whose axis 0 counts labels (or rows)."""
 
-    Attributes:
-        name: What messages call the source.
-        length: The number of rows, or None where only reading tells.
-        repeatable: Whether `batches` may be called more than once.
-        channel_names: The names along axis 1, where the source has them.
-    """
-
-    name: str = "the source"
-    length: int | None = None
-    repeatable: bool = True
-    channel_names: tuple[str, ...] | None = None
-    _reached: int = 0
-
-    @property
-    def reading(self) -> Reading:
-        """What was read. Its counts are complete once the batches have been consumed."""
-        names = self.channel_names or ()
-        rows = self._reached if self.length is None else self.length
-        return Reading(self.name, names, ("",) * len(names), rows)
-
-    def _counted(self, batches: Iterable[Batch], row: int) -> Iterator[Batch]:
-        """Yield batches that begin at `row`, and note how far they reach."""
-        for batch in batches:
-            row += batch.shape[0]
-            self._reached = max(self._reached, row)
-            yield batch
+    name: str = "the source"  # in messages
+    length: int | None = None  # the number of rows, or None where only reading tells
+    repeatable: bool = True  # whether `batches` may be called more than once
+    selection: Selection | None = None  # the columns that are read, where it has any
+    _reached = _skipped = _preamble = 0
 
     @abc.abstractmethod
     def batches(self, start: int = 0) -> Iterator[Batch]:
@@ -50,21 +29,59 @@ class Source(abc.ABC):
         """A digest that changes when the input does; None if the input cannot be checked."""
         return None
 
+    @property
+    def channel_names(self) -> tuple[str, ...] | None:
+        """The names along axis 1, where the source has them."""
+        return self.selection.names if self.selection and self.selection.is_matrix else None
 
-def is_real(dtype: np.dtype) -> bool:
-    """Whether the values are booleans, integers or floats."""
-    # bfloat16 and the other ml_dtypes have the kind "V", like records, but do cast to floats.
-    return dtype.kind in "biuf" or (dtype.kind == "V" and np.can_cast(dtype, np.float64))
-
-
-def require_real(dtype: np.dtype, name: str) -> None:
-    """Refuse anything but booleans, integers and floats."""
-    if not is_real(dtype):
-        found = {"c": "complex numbers", "U": "strings", "S": "strings", "O": "Python objects"}
-        raise TypeError(
-            f"{name} must hold real numbers, got {found.get(dtype.kind, 'values')} "
-            f"of type {str(dtype)!r}"
+    @property
+    def reading(self) -> Reading:
+        """What was read. Its counts are complete once the batches have been consumed."""
+        rows = self._reached if self.length is None else self.length
+        bare = Reading(self.name, rows=rows, skipped=self._skipped, preamble=self._preamble)
+        if self.selection is None:
+            return bare
+        columns, indices = self.selection.columns, self.selection.indices
+        if len(columns) == 1 and columns[0][:2] == numbered(1)[0][:2]:  # no name, and no unit
+            return bare
+        left_out = sorted(set(range(len(columns))).difference(indices))
+        return dataclasses.replace(
+            bare,
+            columns=self.selection.names,
+            units=tuple(columns[i].unit for i in indices),
+            left_out=tuple(columns[i].name for i in left_out),
         )
+
+    def _counted(self, batches: Iterable[Batch], row: int) -> Iterator[Batch]:
+        """Yield batches that begin at `row`, and note how far they reach."""
+        for batch in batches:
+            row += batch.shape[0]
+            self._reached = max(self._reached, row)
+            yield batch
+
+
+class Pool(Source):
+    """Several sources, one after another, whose columns agree."""
+
+    _named: Reading | None = None  # of the first part that names its columns
+    _left_out: Sequence[str] = ()
+
+    def _admit(self, part: Source) -> None:
+        reading = part.reading
+        if self._named:
+            self._named.require_same_columns(reading)
+        elif reading.columns or part.channel_names:
+            self._named, self.selection = reading if reading.columns else None, part.selection
+        self._left_out = list(dict.fromkeys([*self._left_out, *reading.left_out]))
+
+    @property
+    def reading(self) -> Reading:
+        return dataclasses.replace(super().reading, left_out=tuple(self._left_out))
+
+    def _drain(self, part: Source, batches: Iterable[Batch]) -> Iterator[tuple[str, Batch]]:
+        yield from ((part.name, batch) for batch in batches)
+        self._skipped += part._skipped
+        self._preamble += part._preamble
 
 
 def drop_rows(batches: Iterable[Batch], count: int) -> Iterator[Batch]:

@@ -8,29 +8,23 @@ import contextlib
 import dataclasses
 import io
 import math
-import re
 import shutil
 import tempfile
 import tokenize
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from .base import Batch, drop_rows, require_real
+from .base import Batch, drop_rows
+from .columns import require_real
 from .file import File, FileSource, reading
-from .memory import ArrayColumns
+from .memory import select_in_array, take
 from .options import ReadOptions
 from .prefetch import batch_rows, reused_buffers
 
-_SIGNATURES = {
-    b"\x93NUMPY": "a .npy file",
-    b"PK\x03\x04": "a .npz or zip file",
-    b"PAR1": "a Parquet file",
-    b"\x89HDF": "an HDF5 file",
-    b"\x1f\x8b\x08": "gzip data",
-    b"RIFF": "a WAV file",
-}
+_MOST_HEADER_BYTES = 2**20
+Stream = io.BufferedIOBase
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,19 +66,23 @@ class Packing:
             )
 
 
-def npy_packing(stream: Any, name: str) -> Packing:
-    """Parse the header of a `.npy` stream."""
+def npy_packing(head: Callable[[int], bytes], name: str) -> Packing:
+    """Parse the header of a `.npy` file, given a way to see its first bytes."""
     with reading(name, ValueError, SyntaxError, tokenize.TokenError):
-        if np.lib.format.read_magic(stream) == (1, 0):
-            shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
-        else:
-            shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(stream)
+        version, _ = np.lib.format.read_magic(io.BytesIO(lead := head(12)))
+        begin = 10 if version == 1 else 12
+        offset = begin + int.from_bytes(lead[8:begin], "little")
+        text = head(min(offset, _MOST_HEADER_BYTES))[begin:]
+        # NumPy offers no parser for version 3, which is version 2 in UTF-8.
+        text = text.decode().encode("ascii", "backslashreplace") if version > 2 else text
+        header = io.BytesIO(len(text).to_bytes(4, "little") + text)
+        shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(header, len(text))
     length = shape[0] if shape else 1
-    return Packing(dtype, length, shape[1:], stream.tell(), fortran_order and len(shape) > 1)
+    return Packing(dtype, length, shape[1:], offset, fortran_order and len(shape) > 1)
 
 
 def read_packed(
-    stream: Any, packing: Packing, start: int, name: str, *, seek: bool, step: int | None = None
+    stream: Stream, packing: Packing, start: int, name: str, *, seek: bool, step: int | None = None
 ) -> Iterator[np.ndarray]:
     """Yield aligned, C-ordered, native-endian batches of `step` rows from a stream at byte 0."""
     if packing.row_bytes == 0:
@@ -106,17 +104,14 @@ def read_packed(
         batches = _by_row(stream, packing, len(stream.read(packing.offset)), name, buffers)
         batches = drop_rows(batches, start)
     for batch in batches:
-        yield batch if packing.dtype.isnative else _to_native(batch, packing.dtype)
+        if not packing.dtype.isnative:
+            batch[...] = batch.view(packing.dtype)
+        yield batch
 
 
-def _to_native(batch: np.ndarray, stored: np.dtype) -> np.ndarray:
-    batch[...] = batch.view(stored)
-    return batch
-
-
-def _fill(stream: Any, memory: memoryview) -> int:
+def _fill(stream: Stream, memory: memoryview) -> int:
     """Read until `memory` is full or the stream ends. Return the number of bytes."""
-    # Decompressors copy through a temporary of the size asked for, so keep theirs in the cache.
+    # A member of a zip file is copied through a temporary, so keep that in the cache.
     piece = len(memory) if isinstance(stream, io.BufferedReader) else 2**18
     filled = 0
     while filled < len(memory) and (count := stream.readinto(memory[filled : filled + piece])):
@@ -125,7 +120,7 @@ def _fill(stream: Any, memory: memoryview) -> int:
 
 
 def _by_row(
-    stream: Any, packing: Packing, position: int, name: str, buffers: Iterator[np.ndarray]
+    stream: Stream, packing: Packing, position: int, name: str, buffers: Iterator[np.ndarray]
 ) -> Iterator[np.ndarray]:
     for buffer in buffers:
         count = _fill(stream, buffer.reshape(-1).view(np.uint8).data)
@@ -139,7 +134,12 @@ def _by_row(
 
 
 def _by_column(
-    stream: Any, packing: Packing, start: int, name: str, seek: bool, buffers: Iterator[np.ndarray]
+    stream: Stream,
+    packing: Packing,
+    start: int,
+    name: str,
+    seek: bool,
+    buffers: Iterator[np.ndarray],
 ) -> Iterator[np.ndarray]:
     """Fortran order: each channel lies whole, so a batch takes one piece of every channel."""
     assert packing.length is not None
@@ -167,37 +167,34 @@ class PackedSource(FileSource):
 
     def __init__(self, file: File, options: ReadOptions, rows: bool, packing: Packing) -> None:
         super().__init__(file, options, rows)
-        self.columns = ArrayColumns(packing.dtype, packing.row_shape, options, rows, self.name)
+        self.selection = select_in_array(packing.dtype, packing.row_shape, options, rows, self.name)
         if file.size is not None:
             packing.check_size(file.size, self.name)
             if packing.length is None:
                 length = (file.size - packing.offset) // packing.row_bytes
                 packing = dataclasses.replace(packing, length=length)
         self.packing, self.length = packing, packing.length
-        self.channel_names = self.columns.channel_names
 
     def read(self, start: int) -> Iterator[Batch]:
         seek = self.file.size is not None
         with self.file.open() as stream:
             batches = read_packed(stream, self.packing, start, self.name, seek=seek)
-            yield from map(self.columns.take, batches)
+            yield from (take(batch, self.selection) for batch in batches)
 
 
 def open_npy(file: File, options: ReadOptions, rows: bool) -> FileSource:
     """Open a `.npy` file. Object arrays are refused, so nothing is ever unpickled."""
-    return PackedSource(file, options, rows, npy_packing(io.BytesIO(file.head(2**14)), file.name))
+    return PackedSource(file, options, rows, npy_packing(file.head, file.name))
 
 
 def open_raw(file: File, options: ReadOptions, rows: bool) -> FileSource:
     """Open a file of bare values of `options.dtype`."""
     dtype = _parse_dtype(options.dtype)
-    if options.format is None and not options.offset:
-        _refuse_other_formats(file, dtype)
     row_shape = () if options.channels is None else (options.channels,)
     return PackedSource(file, options, rows, Packing(dtype, None, row_shape, options.offset))
 
 
-def _parse_dtype(given: Any) -> np.dtype:
+def _parse_dtype(given: DTypeLike | None) -> np.dtype:
     import ml_dtypes  # noqa: F401  (comes with JAX, and teaches NumPy the name "bfloat16")
 
     problem = (
@@ -212,16 +209,3 @@ def _parse_dtype(given: Any) -> np.dtype:
     if dtype.names is None:
         require_real(dtype, "raw binary")
     return dtype
-
-
-def _refuse_other_formats(file: File, dtype: np.dtype) -> None:
-    """Any bytes at all can be read as numbers, so look for signs that these are not."""
-    head = file.head(4096)
-    found = next((kind for mark, kind in _SIGNATURES.items() if head.startswith(mark)), None)
-    if re.fullmatch(rb"(\xef\xbb\xbf)?[\t\n\r -~]+", head) and re.search(rb"[0-9]\r?\n", head):
-        found = "text"
-    if found:
-        raise ValueError(
-            f"{file.name} looks like {found}, not bare {dtype} values: "
-            "leave out --dtype, or insist with --format raw"
-        )

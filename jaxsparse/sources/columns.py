@@ -1,77 +1,128 @@
-"""Choose the columns of a table. Several candidates are never guessed between."""
+"""Choose the columns of a table. One is picked unasked only when no other could be meant."""
 
 import collections
-import dataclasses
 import fnmatch
-import unicodedata
-from collections.abc import Callable, Container, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from .options import ReadOptions
-from .reading import listing
+from .reading import fold as fold
+from .reading import listing as listing
 
 
-@dataclasses.dataclass(frozen=True)
-class Selection:
-    """Chosen columns: their positions from 0, and their names if they form a matrix."""
+class Column(NamedTuple):
+    """A column of a table, or an array of an archive."""
 
+    name: str
+    unit: str = ""
+    is_candidate: bool = True  # it could be meant as numbers; else only its name chooses it
+    wrong_type: str = ""  # what it holds, if it has a type and that is not real numbers
+    examples: frozenset[str] = frozenset()  # some of its cells, if they are text
+
+    @classmethod
+    def of_dtype(cls, name: str, dtype: np.dtype, unit: str = "") -> "Column":
+        """Strings and times are not meant as numbers. Complex numbers and objects may be."""
+        return cls(name, unit, dtype.kind not in "SUTMm", "" if is_real(dtype) else _held(dtype))
+
+
+class Selection(NamedTuple):
+    """The positions, from 0, of the chosen columns among them all."""
+
+    columns: Sequence[Column]
     indices: tuple[int, ...]
-    channel_names: tuple[str, ...] | None
+    is_matrix: bool
+    passed_over: tuple[int, ...]  # those left out only because they did not look like numbers
 
-    def assemble(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.columns[i].name for i in self.indices)
+
+    def assemble(self, vectors: Sequence[np.ndarray]) -> np.ndarray:
         """Make one batch of the chosen columns' values."""
-        if self.channel_names is None:
-            return columns[0]
-        return np.array(columns).T  # left in Fortran order: transposing costs more than summing
+        if not self.is_matrix:
+            return vectors[0]
+        stack = np.ma.array if any(map(np.ma.isMaskedArray, vectors)) else np.array
+        return stack(vectors).T  # left in Fortran order: transposing costs more than summing
 
 
-def fold(name: object) -> str:
-    """A name without its letter case, padding or choice of Unicode form."""
-    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
+def is_real(dtype: np.dtype) -> bool:
+    """Whether the values are booleans, integers or floats."""
+    # bfloat16 and the other ml_dtypes have the kind "V", like records, but do cast to floats.
+    return dtype.kind in "biuf" or (dtype.kind == "V" and np.can_cast(dtype, np.float64))
+
+
+def require_real(dtype: np.dtype, name: str) -> None:
+    if not is_real(dtype):
+        raise TypeError(f"{name} must hold real numbers, got {_held(dtype)}")
+
+
+def _held(dtype: np.dtype) -> str:
+    found = {"c": "complex numbers", "U": "strings", "S": "strings", "O": "Python objects"}
+    return f"{found.get(dtype.kind, 'values')} of type {str(dtype)!r}"
+
+
+def require_resolved(integers: np.ndarray, name: str) -> None:
+    """Refuse integers, now in float64, that differ mostly in the digits that were rounded off."""
+    low, high = (ends.reduce(integers, None, initial=np.nan) for ends in (np.fmin, np.fmax))
+    if (size := max(-low, high)) > 2**53 and high - low < size / 2**30:
+        raise ValueError(
+            f"{name} has integers near {size:.3g} that differ by too little for float64 to tell "
+            "them apart: subtract their common offset first"
+        )
+
+
+def numbered(count: int, unit: str = "") -> list[Column]:
+    """Columns without names go by their positions."""
+    return [Column(str(i + 1), unit) for i in range(count)]
 
 
 def select(
-    names: Sequence[str],
-    candidates: Sequence[int],
-    options: ReadOptions,
-    rows: bool,
-    where: str,
-    noun: str = "column",
+    columns: Sequence[Column], options: ReadOptions, rows: bool, where: str, noun: str = "column"
 ) -> Selection:
-    """Resolve `options.column`. Without it, take the `candidates`: the columns of numbers."""
-    matrix = rows or len(options.columns) > 1
+    """Resolve `options.column`. Without it, take the candidates, and only one unless `rows`."""
+    names = [column.name for column in columns]
+    wishes = [str(wish) for wish in options.columns]
+    unwanted = [wish for wish in wishes if wish.startswith("!") and wish not in names]
+    wanted = [wish for wish in wishes if wish not in unwanted]
+    dropped = {i for wish in unwanted for i in _find(names, wish[1:], where, noun)[0]}
     indices: list[int] = []
-    for wish in options.columns:
-        found = _named(names, str(wish), where, noun)
-        if not found:
-            found = [i for i in candidates if fnmatch.fnmatchcase(fold(names[i]), fold(wish))]
-            matrix = True
-        if not found:
-            raise ValueError(
-                f"{where} has no {noun} {wish!r}: choose from {listing(names)}, "
-                f"or give a position from 1 to {len(names)}"
-            )
-        indices += found
-    if not options.columns:
-        indices = list(candidates)
-        if not indices:
-            raise ValueError(f"{where} has no {noun} of real numbers; found [{listing(names)}]")
-        if len(indices) > 1 and not rows:
-            raise ValueError(
-                f"{where} has {len(indices):,} {noun}s of numbers "
-                f"({listing([names[i] for i in indices])}): choose with --column NAME "
-                "(column= in Python), or take them all as channels with --column '*'"
-            )
-    for index, times in collections.Counter(indices).items():
+    passed_over: list[int] = []
+    is_matrix = rows or len(wanted) > 1
+    everything = [(list(range(len(names))), True)]
+    for found, is_pattern in [_find(names, wish, where, noun) for wish in wanted] or everything:
+        is_matrix |= is_pattern and bool(wanted)
+        for i in found:
+            if i not in dropped:  # of a lone column, the contents are the cause to name
+                takes = columns[i].is_candidate or not is_pattern or len(columns) == 1
+                (indices if takes else passed_over).append(i)
+    if not indices:
+        raise ValueError(f"{where} has no {noun} of real numbers to read among [{listing(names)}]")
+    if len(indices) > 1 and not is_matrix:
+        raise ValueError(
+            f"{where} has {len(indices):,} {noun}s of numbers "
+            f"({listing([names[i] for i in indices])}): choose with --column NAME "
+            "(column= in Python), or take them all as channels with --column '*'"
+        )
+    for i, times in collections.Counter(indices).items():
         if times > 1:
-            raise ValueError(f"{noun} {names[index]!r} of {where} is chosen {times} times")
-    return Selection(tuple(indices), tuple(names[i] for i in indices) if matrix else None)
+            raise ValueError(f"{noun} {names[i]!r} of {where} is chosen {times} times")
+        if columns[i].wrong_type:
+            raise TypeError(
+                f"{noun} {names[i]!r} of {where} must hold real numbers, got "
+                f"{columns[i].wrong_type}: convert it{leaving_out(names[i], len(indices))}"
+            )
+    return Selection(columns, tuple(indices), is_matrix, tuple(passed_over))
 
 
-def _named(names: Sequence[str], wish: str, where: str, noun: str) -> list[int]:
-    """The one column with this exact name, else this name in any case, else this position."""
+def leaving_out(name: str, chosen: int) -> str:
+    """The advice for a column that cannot be read, where others can."""
+    return f", or leave it out with --column {'!' + name!r}" * (chosen > 1)
+
+
+def _find(names: list[str], wish: str, where: str, noun: str) -> tuple[list[int], bool]:
+    """The column of this name, else at this position, else (with True) those that match it."""
     found = [i for i, name in enumerate(names) if name == wish]
     found = found or [i for i, name in enumerate(names) if fold(name) == fold(wish)]
     if len(found) > 1:
@@ -79,32 +130,11 @@ def _named(names: Sequence[str], wish: str, where: str, noun: str) -> list[int]:
             f"{where} has {len(found)} {noun}s named {wish!r}: choose one by its position, "
             f"such as {found[0] + 1} or {found[1] + 1}"
         )
-    if not found and wish.isdecimal() and 1 <= int(wish) <= len(names):
-        return [int(wish) - 1]
-    return found
-
-
-def positions(count: int) -> list[str]:
-    """The names of columns that have none."""
-    return [str(i + 1) for i in range(count)]
-
-
-def select_typed(
-    names: Sequence[str],
-    kinds: Sequence[Any],
-    is_numeric: Callable[[Any], bool],
-    options: ReadOptions,
-    rows: bool,
-    where: str,
-    index: Container[str] = (),
-) -> Selection:
-    """`select` among columns that have types. Those of the `index` are taken only by name."""
-    numeric = [i for i, kind in enumerate(kinds) if is_numeric(kind)]
-    candidates = [i for i in numeric if names[i] not in index]
-    lone = len(names) == 1 and not numeric  # then its type is the cause to name
-    selection = select(names, [0] if lone else candidates, options, rows, where)
-    for i in sorted(set(selection.indices).difference(numeric)):
-        raise TypeError(
-            f"column {names[i]!r} of {where} must hold real numbers, got type {kinds[i]!s}"
-        )
-    return selection
+    if found or (wish.isdecimal() and 1 <= int(wish) <= len(names)):
+        return found or [int(wish) - 1], False
+    if found := [i for i, name in enumerate(names) if fnmatch.fnmatchcase(fold(name), fold(wish))]:
+        return found, True
+    raise ValueError(
+        f"{where} has no {noun} {wish!r}: choose from {listing(names)}, "
+        f"or give a position from 1 to {len(names)}"
+    )

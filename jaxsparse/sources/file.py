@@ -1,90 +1,78 @@
 """A file or a pipe as bytes, and the base of the sources that read one."""
 
 import abc
-import bz2
 import contextlib
-import gzip
 import hashlib
 import io
-import lzma
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO, cast
 
+from . import compression
 from .base import Batch, Source
 from .options import ReadOptions
 from .paths import STDIN
 from .prefetch import read_ahead
 
-_DECOMPRESSORS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, *compression.ERRORS)
 
 
 class File:
-    """A path, or "-" for standard input.
+    """A path, or "-" for standard input. With `sniff`, its first bytes may show compression."""
 
-    Attributes:
-        suffix: The format's suffix in lower case: ".csv" for "A.CSV.gz".
-        is_pipe: Whether the bytes can be read only once.
-        size: The number of bytes that `open` gives, where it can seek among them.
-    """
-
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, sniff: bool) -> None:
         self.path = Path(path)
         self.name = "standard input" if path == STDIN else repr(path)
         self.is_pipe = path == STDIN or not self.path.is_file()
-        self._decompress = _DECOMPRESSORS.get(self.path.suffix.lower())
-        self.suffix = Path(self.path.stem if self._decompress else path).suffix.lower()
-        self.size = None if self.is_pipe or self._decompress else self.path.stat().st_size
-        self._is_stdin = path == STDIN
-        self._pipe: _Pipe | None = None
+        if path == STDIN and sys.stdin is None:
+            raise ValueError("standard input is closed: pipe the labels in, or name a file")
+        if self.is_pipe:
+            self._pipe = _Pipe(sys.stdin.buffer if path == STDIN else self.path.open("rb"))
+        codec = compression.find_codec(self.path.suffix.lower())
+        self.suffix = Path(self.path.stem if codec else path).suffix.lower()  # .csv of A.CSV.gz
+        self._codec: compression.Codec | None = None
+        self._codec = codec or compression.find_codec(head=self.head(8) if sniff else b"")
+        if self.is_pipe and self._codec:
+            with reading(self.name):
+                self._pipe = _Pipe(self._plain(cast(BinaryIO, self._pipe)))
+        # The number of bytes that `open` gives, where it can seek among them.
+        self.size = None if self.is_pipe or self._codec else self.path.stat().st_size
 
     def head(self, count: int) -> bytes:
         """The first `count` bytes, or all if there are fewer. `open` gives them again."""
         with reading(self.name):
             if self.is_pipe:
-                return self._connect().look_ahead(count)
+                return self._pipe.look_ahead(count)
             with self.open() as stream:
                 return stream.read(count)
 
-    def open(self) -> Any:
-        """A buffered binary stream from the first byte."""
+    def open(self) -> io.BufferedReader:
+        """A stream from the first byte."""
         if not self.is_pipe:
-            return self._open_path()
-        pipe = self._connect()
-        if pipe.taken:
+            return self._plain(self.path.open("rb")) if self._codec else self.path.open("rb")
+        if self._pipe.taken:
             raise ValueError(f"{self.name} can be read only once: save it to a file first")
-        pipe.taken = True
-        return io.BufferedReader(pipe)
+        self._pipe.taken = True
+        return io.BufferedReader(self._pipe)
 
-    def _open_path(self) -> Any:
-        return self._decompress(self.path) if self._decompress else self.path.open("rb")
-
-    def _connect(self) -> "_Pipe":
-        if self._is_stdin and sys.stdin is None:
-            raise ValueError("standard input is closed: pipe the labels in, or name a file")
-        if self._pipe is None:
-            self._pipe = _Pipe(sys.stdin.buffer if self._is_stdin else self._open_path())
-        return self._pipe
+    def _plain(self, stream: BinaryIO) -> io.BufferedReader:
+        assert self._codec
+        return io.BufferedReader(compression.Decompressed(stream, self._codec))
 
 
 class _Pipe(io.RawIOBase):
     """A stream that cannot seek, with a way to see its first bytes."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: BinaryIO) -> None:
         self.taken = False
-        self._owner = stream
+        self._owner = cast(io.BufferedReader, stream)
         # Empty the stream's buffer and then read below it: a thread that waits inside the
         # buffer of sys.stdin holds a lock that makes Python abort at exit.
-        self._seen = bytearray(stream.read1())
-        self._stream = getattr(stream, "raw", stream)
+        self._seen = bytearray(self._owner.read1())
+        self._stream = getattr(stream, "raw", self._owner)
         with contextlib.suppress(ImportError, AttributeError, OSError):  # Linux pipes only
             import fcntl
 
@@ -98,7 +86,7 @@ class _Pipe(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         if self._seen:
             count = min(len(buffer), len(self._seen))
             buffer[:count] = self._seen[:count]
@@ -113,7 +101,7 @@ class _Pipe(io.RawIOBase):
 @contextlib.contextmanager
 def reading(place: str, *library_errors: type[Exception]) -> Iterator[None]:
     """Restate a library's complaint about a damaged file in one line that names the file."""
-    errors: tuple[type[Exception], ...] = (*_DAMAGE, *library_errors)
+    errors: tuple[type[Exception], ...] = (*_DAMAGE, *library_errors)  # type: ignore[arg-type]
     try:
         yield
     except errors as error:
@@ -133,6 +121,7 @@ class FileSource(Source):
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
         self.file, self.options, self.rows = file, options, rows
         self.name, self.repeatable = file.name, not file.is_pipe
+        self.paths = [file.path]  # and any others that it draws its values from
 
     @abc.abstractmethod
     def read(self, start: int) -> Iterator[Batch]:
@@ -156,12 +145,13 @@ class FileSource(Source):
     def fingerprint(self) -> str | None:
         if self.file.is_pipe:
             return None
-        status = self.file.path.stat()
-        # The change time catches an edit that put the modification time back.
-        facts = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, self.options, self.rows)
-        digest = hashlib.sha256(repr(facts).encode())
-        with self.file.path.open("rb") as stream:  # some file systems keep coarse times
-            for sixteenth in range(17):
-                stream.seek(max(0, status.st_size - 4096) * sixteenth // 16)
-                digest.update(stream.read(4096))
+        digest = hashlib.sha256(repr((self.options, self.rows)).encode())
+        for path in self.paths:
+            status = path.stat()
+            # The change time catches an edit that put the modification time back.
+            digest.update(repr((status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+            with path.open("rb") as stream:  # some file systems keep coarse times
+                for sixteenth in range(17):
+                    stream.seek(max(0, status.st_size - 4096) * sixteenth // 16)
+                    digest.update(stream.read(4096))
         return digest.hexdigest()

@@ -2,40 +2,31 @@
 
 import hashlib
 import os
+import pkgutil
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from .archives import Hdf5Source, NpzSource
-from .arrow import ParquetSource
-from .base import Batch, Source, same_channels
-from .binary import open_npy, open_raw
-from .columns import fold, listing
+from jaxsparse import checks
+
+from .base import Batch, Pool, Source, drop_rows, same_channels
 from .file import File, FileSource
-from .options import FORMATS, ReadOptions
+from .options import ReadOptions
 from .paths import expand_paths
 from .prefetch import read_ahead
+from .reading import listing
+from .signatures import find_format
 from .sparse import SparseSource, holds_sparse_matrix
-from .text import TextSource
 
-
-def _open_npz(file: File, options: ReadOptions, rows: bool) -> FileSource:
-    return (SparseSource if holds_sparse_matrix(file) else NpzSource)(file, options, rows)
-
-
-_READERS: dict[str, Callable[[File, ReadOptions, bool], FileSource]] = {
-    "npy": open_npy,
-    "npz": _open_npz,
-    "raw": open_raw,
-    "parquet": ParquetSource,
-    "hdf5": Hdf5Source,
-    "text": TextSource,
-}
-_SUFFIXES = {
-    ".npy": "npy",
-    ".npz": "npz",
-    **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
-    **dict.fromkeys((".h5", ".hdf5", ".hdf"), "hdf5"),
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "text"),
+# Each format's reader, and the library and extra that it needs. None is imported until then.
+_READERS = {
+    "npy": ("binary:open_npy", None),
+    "raw": ("binary:open_raw", None),
+    "npz": ("archives:NpzSource", None),
+    "mat": ("matlab:MatlabSource", None),
+    "hdf5": ("hdf5:Hdf5Source", ("h5py", "hdf5")),
+    "wav": ("wav:WavSource", ("soundfile", "wav")),
+    "parquet": ("parquet:ParquetSource", ("pyarrow", "tables")),
+    "text": ("text:TextSource", ("pyarrow", "tables")),
 }
 
 
@@ -43,34 +34,32 @@ def open_files(
     patterns: Iterable[str | os.PathLike[str]], options: ReadOptions, rows: bool
 ) -> Source:
     """Open every file now, so that a bad one fails the run at its start."""
-    files = [File(path) for path in expand_paths(patterns)]
-    parts = [_READERS[_format(file, options)](file, options, rows) for file in files]
+    files = [File(path, sniff=options.format != "raw") for path in expand_paths(patterns)]
+    parts = [_open(file, options, rows) for file in files]
     if len(parts) == 1:
         return parts[0]
-    if empty := [str(file.path) for file in files if file.size == 0]:
+    if empty := [str(part.file.path) for part in parts if part.file.size == 0]:
         warnings.warn(f"these files are empty: {listing(empty)}", stacklevel=2)
     return Concatenation(parts)
 
 
-def _format(file: File, options: ReadOptions) -> str:
-    found = options.format or _SUFFIXES.get(file.suffix)
-    if found is None and options.dtype is not None:
-        found = "raw"
-    if found is None and (file.is_pipe or file.suffix == ".dat"):
-        found = "text"
-    if found is None:
-        raise ValueError(
-            f"the suffix of {file.name} does not tell its format: give --dtype for raw binary, "
-            f"as in --dtype float32, or --format with one of {', '.join(FORMATS)}"
-        )
-    if found in ("npz", "parquet", "hdf5") and file.size is None:
+def _open(file: File, options: ReadOptions, rows: bool) -> FileSource:
+    found = find_format(file, options)
+    if found not in ("npy", "raw", "text") and file.size is None:
         raise ValueError(f"{found} needs an uncompressed file on disk, got {file.name}")
     if found != "raw" and (options.channels or options.offset):
-        raise ValueError(f"channels and offset describe raw binary, but {file.name} is {found}")
-    return found
+        raise ValueError(
+            f"{file.name} is {found}, not raw binary: leave out --channels and --offset"
+        )
+    if found == "npz" and holds_sparse_matrix(file):
+        return SparseSource(file, options, rows)
+    reader, needs = _READERS[found]
+    if needs:
+        checks.import_extra(*needs)
+    return pkgutil.resolve_name(f"{__package__}.{reader}")(file, options, rows)
 
 
-class Concatenation(Source):
+class Concatenation(Pool):
     """Several files, one after another."""
 
     def __init__(self, parts: list[FileSource]) -> None:
@@ -78,30 +67,22 @@ class Concatenation(Source):
         self.repeatable = all(part.repeatable for part in parts)
         lengths = [part.length for part in parts if part.length is not None]
         self.length = sum(lengths) if len(lengths) == len(parts) else None
-        named = [(part.name, part.channel_names) for part in parts if part.channel_names]
-        for name, names in named:
-            first, self.channel_names = named[0]
-            if list(map(fold, names)) != list(map(fold, self.channel_names)):
-                raise ValueError(
-                    f"{name} has the columns {listing(names)}, but {first} has "
-                    f"{listing(self.channel_names)}: name the ones to read with --column"
-                )
+        for part in parts:
+            self._admit(part)
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
         # One thread reads them all, so the next file is opened while this one is summed.
         return self._counted(read_ahead(same_channels(self._named_batches(start))), start)
 
     def _named_batches(self, start: int) -> Iterator[tuple[str, Batch]]:
+        self._skipped = self._preamble = 0
         for part in self.parts:
+            batches: Iterator[Batch] = part.placed_batches(start)
             if part.length is None:  # only reading it tells how much of `start` it takes up
-                for batch in part.placed_batches(0):
-                    if start < len(batch):
-                        yield part.name, batch[start:]
-                    start = max(0, start - len(batch))
-            else:
-                if start < part.length:
-                    yield from ((part.name, batch) for batch in part.placed_batches(start))
-                start = max(0, start - part.length)
+                batches = drop_rows(part._counted(part.placed_batches(0), 0), start)
+            if part.length is None or start < part.length:
+                yield from self._drain(part, batches)
+            start = max(0, start - part.reading.rows)
 
     def fingerprint(self) -> str | None:
         prints = [part.fingerprint() for part in self.parts]

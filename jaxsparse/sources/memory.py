@@ -1,14 +1,15 @@
 """Arrays in memory: NumPy, JAX, PyTorch, SciPy sparse and lists of numbers."""
 
 import hashlib
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from . import columns
-from .base import Batch, Source, drop_rows, is_real, require_real
+from .base import Batch, Source, drop_rows
+from .columns import Column, Selection, numbered, require_real, select
 from .options import ReadOptions
 from .prefetch import batch_rows
 
@@ -50,42 +51,26 @@ def as_array(value: Any, rows: bool, name: str) -> Batch:
     return value.reshape(1) if value.ndim == 0 else value
 
 
-class ArrayColumns:
-    """Applies `column` to an array: to its fields if it has records, else to its axis 1."""
+def select_in_array(
+    dtype: np.dtype, row_shape: tuple[int, ...], options: ReadOptions, rows: bool, name: str
+) -> Selection | None:
+    """Apply `column` to an array: to its fields if it has records, else to its axis 1."""
+    if (dtype.names and row_shape) or (options.columns and len(row_shape) > 1):
+        raise ValueError(f"{name} has no columns to choose: its rows have shape {row_shape}")
+    if dtype.names:
+        return select([Column.of_dtype(n, dtype[n]) for n in dtype.names], options, rows, name)
+    require_real(dtype, name)
+    return select(numbered(math.prod(row_shape)), options, rows, name) if options.columns else None
 
-    def __init__(
-        self,
-        dtype: np.dtype,
-        row_shape: tuple[int, ...],
-        options: ReadOptions,
-        rows: bool,
-        name: str,
-    ) -> None:
-        self.fields, self.selection = dtype.names, None
-        if (self.fields and row_shape) or (options.columns and len(row_shape) > 1):
-            raise ValueError(f"{name} has no columns to choose: its rows have shape {row_shape}")
-        if self.fields:
-            kinds = [dtype[field] for field in self.fields]
-            self.selection = columns.select_typed(self.fields, kinds, is_real, options, rows, name)
-        else:
-            require_real(dtype, name)
-            if options.columns:
-                names = columns.positions(row_shape[0] if row_shape else 1)
-                self.selection = columns.select(names, range(len(names)), options, rows, name)
-        self.channel_names = self.selection.channel_names if self.selection else None
 
-    def take(self, batch: Batch) -> Batch:
-        """The chosen part of a batch."""
-        if self.selection is None:
-            return batch
-        indices = self.selection.indices
-        if self.fields:
-            chosen = [batch[self.fields[i]] for i in indices]
-            if np.ma.isMaskedArray(batch) and self.channel_names:
-                return np.ma.column_stack(chosen)
-            return self.selection.assemble(chosen)
-        matrix = batch[:, None] if batch.ndim == 1 else batch
-        return matrix[:, np.array(indices)] if self.channel_names else matrix[:, indices[0]]
+def take(batch: Batch, selection: Selection | None) -> Batch:
+    """The part of an array that `select_in_array` chose."""
+    if selection is None:
+        return batch
+    if batch.dtype.names:
+        return selection.assemble([batch[field] for field in selection.names])
+    matrix, indices = batch[:, None] if batch.ndim == 1 else batch, selection.indices
+    return matrix[:, np.array(indices)] if selection.is_matrix else matrix[:, indices[0]]
 
 
 class ArraySource(Source):
@@ -93,9 +78,8 @@ class ArraySource(Source):
 
     def __init__(self, value: Any, options: ReadOptions, rows: bool, name: str) -> None:
         array = as_array(value, rows, name)
-        chosen = ArrayColumns(array.dtype, array.shape[1:], options, rows, name)
-        self.array, self.channel_names = chosen.take(array), chosen.channel_names
-        self.name, self.length = name, array.shape[0]
+        self.selection = select_in_array(array.dtype, array.shape[1:], options, rows, name)
+        self.array, self.name, self.length = take(array, self.selection), name, array.shape[0]
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
         return drop_rows([self.array], start)

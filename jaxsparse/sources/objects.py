@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import Batch, Source, drop_rows, same_channels
+from .base import Batch, Pool, Source, drop_rows, same_channels
 from .formats import open_files
 from .frames import open_frame
 from .memory import ArraySource, content_digest
@@ -39,7 +39,7 @@ def open_source(source: Any, options: ReadOptions | None = None, *, rows: bool =
     is_list = isinstance(source, list | tuple)
     if is_list and source and all(isinstance(item, _PATHS) for item in source):
         return open_files(source, options, rows)
-    if frame := open_frame(source, options, rows):
+    if frame := open_frame(source, options, rows, "the table"):
         return frame
     if hasattr(source, "shape") or (is_list and not _holds_batches(source)):
         return ArraySource(source, options, rows, "the source")
@@ -59,7 +59,7 @@ def _holds_batches(items: Sequence[Any]) -> bool:
     return getattr(first, "ndim", None) != 0
 
 
-class IterableSource(Source):
+class IterableSource(Pool):
     """Batches from the caller. It is never read ahead, as it may reuse its buffers."""
 
     def __init__(self, items: Iterable[Any], options: ReadOptions, rows: bool) -> None:
@@ -77,21 +77,15 @@ class IterableSource(Source):
         return self._counted(drop_rows(same_channels(self._named_batches()), start), start)
 
     def _named_batches(self) -> Iterator[tuple[str, Batch]]:
-        plain = not self.options.columns
+        plain, self._skipped, self._preamble = not self.options.columns, 0, 0
         for number, item in enumerate(self._grouped(), 1):
             name = f"batch {number}"
             if plain and type(item) is np.ndarray and item.ndim and item.dtype.kind in "biuf":
                 yield name, item
                 continue
             part = self._open(item, name)
-            if number == 1:
-                self.channel_names = part.channel_names
-            if part.channel_names != self.channel_names:
-                raise ValueError(
-                    f"{name} has the columns {part.channel_names}, "
-                    f"but batch 1 has {self.channel_names}: choose them with column="
-                )
-            yield from ((name, batch) for batch in part.batches())
+            self._admit(part)
+            yield from self._drain(part, part.batches())
 
     def _grouped(self) -> Iterator[Any]:
         """The items, with runs of single numbers gathered into lists."""
@@ -110,7 +104,7 @@ class IterableSource(Source):
                 f"{name} is a {type(item).__name__} of {len(item)} arrays, as in (x, y): "
                 "yield one array at a time"
             )
-        frame = open_frame(item, self.options, self.rows)
+        frame = open_frame(item, self.options, self.rows, name)
         return frame or ArraySource(item, self.options, self.rows, name)
 
     def fingerprint(self) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxsparse import checks
 
-FORMATS = ("npy", "npz", "raw", "parquet", "hdf5", "text")
+FORMATS = ("npy", "npz", "raw", "parquet", "hdf5", "mat", "wav", "text")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +16,8 @@ class ReadOptions:
     Attributes:
         dtype: Raw binary: the type of each value, such as "float32" or ">i2".
         column: Tables: a name (in any letter case), a position counted from 1, or a pattern such
-            as "ch*". Several of them, or a pattern, give channels. `.npz` and HDF5: the array.
+            as "ch*". Several of them, or a pattern, give channels, and "!name" leaves one out.
+            `.npz`, HDF5 and MATLAB: the array.
         decimal: Text: the decimal mark, "." or ",".
         delimiter: Text: the character between cells; " " stands for any run of blanks.
             Found from the first lines when None.

@@ -59,9 +59,9 @@ def _walk(base: Path, parts: tuple[str, ...]) -> Iterator[Path]:
         if part == "**":
             yield from _walk(base, rest or ("*",))
             for child in base.iterdir():
-                if not child.name.startswith("."):
+                if not _is_hidden(child):
                     yield from _walk(child, parts)
-        elif _is_entry(base / part):
+        elif (base / part).is_symlink() or (base / part).exists():
             yield from _walk(base / part, rest)
         elif _WILDCARD.search(part):
             for child in base.iterdir():
@@ -69,19 +69,15 @@ def _walk(base: Path, parts: tuple[str, ...]) -> Iterator[Path]:
                     yield from _walk(child, rest)
 
 
-def _is_entry(path: Path) -> bool:
-    try:
-        path.lstat()
-    except PermissionError:
-        raise
-    except OSError:
-        return False
-    return True
+def _is_hidden(path: Path) -> bool:
+    """Also Spark's unfinished and spare parts, such as _temporary/ and _SUCCESS."""
+    marked = path.name.startswith("_") and "=" not in path.name  # _day=1/ is a partition
+    return path.name[0] == "." or (marked and (path.is_dir() or path.suffix in ("", ".parquet")))
 
 
 def _fits(path: Path, pattern: str) -> bool:
     """Match as a shell does, but let "*.csv" take "B.CSV" too."""
-    if path.name.startswith(".") and not pattern.startswith("."):
+    if _is_hidden(path) and path.name[0] != pattern[0]:
         return False
     spellings = (path.name, path.stem + path.suffix.lower(), path.stem + path.suffix.upper())
     return any(fnmatch.fnmatchcase(name, pattern) for name in spellings)

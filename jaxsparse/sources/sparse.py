@@ -7,7 +7,7 @@ import numpy as np
 
 from .base import Batch, drop_rows
 from .file import File, FileSource, reading
-from .memory import ArrayColumns, as_array
+from .memory import as_array, select_in_array, take
 from .options import ReadOptions
 
 _MARKS = {"format.npy", "shape.npy", "data.npy"}
@@ -31,8 +31,7 @@ class SparseSource(FileSource):
             raise TypeError(f"{self.name} holds a sparse matrix, but labels must be dense")
         with reading(self.name, *self.library_errors), np.load(file.path) as archive:
             self.length, width = map(int, archive["shape"])
-        self.columns = ArrayColumns(np.dtype(float), (width,), options, rows, self.name)
-        self.channel_names = self.columns.channel_names
+        self.selection = select_in_array(np.dtype(float), (width,), options, rows, self.name)
 
     def read(self, start: int) -> Iterator[Batch]:
         from scipy import sparse
@@ -40,4 +39,4 @@ class SparseSource(FileSource):
         matrix = sparse.load_npz(self.file.path)
         if hasattr(matrix, "check_format"):  # SciPy's C loops trust the indices
             matrix.check_format()
-        yield from drop_rows([self.columns.take(as_array(matrix, True, self.name))], start)
+        yield from drop_rows([take(as_array(matrix, True, self.name), self.selection)], start)

@@ -5,27 +5,26 @@ error name its line.
 """
 
 import contextlib
-import csv
-import io
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
-from jaxsparse import checks
-
-from . import cells, columns
-from .arrow import to_numpy
+from . import arrow, cells
 from .base import Batch, drop_rows
+from .columns import require_resolved, select
+from .faults import NUMBER_AMONG_WORDS, Inspector
 from .file import File, FileSource
-from .layout import MAX_LINE_BYTES, find_layout
+from .layout import find_layout
 from .options import ReadOptions
 from .prefetch import map_ahead
+from .sample import MAX_LINE_BYTES
 
 BLOCK_BYTES = 2**20
 _MOST_WORKERS = 16
-_TOTALS = re.compile(rb'(?i)[\r\n][",;\t |]*(grand |sub)?(totals?|sum):?"?[,;\t |].*[\s,;|]*\Z')
+_TAIL_BYTES = 2**16
 
 
 class TextSource(FileSource):
@@ -33,58 +32,55 @@ class TextSource(FileSource):
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
         super().__init__(file, options, rows)
-        checks.import_extra("pyarrow.csv", "tables")
-        layout = find_layout(file, options)
+        layout = find_layout(file, options, one_column=not (rows or options.columns))
         if layout is None:
             self.length = 0
             return
-        self.layout, self.filler = layout, cells.filler(layout.delimiter)
-        candidates = layout.candidates
-        if not (rows or options.columns):  # beside a column of numbers, flags are not the labels
-            candidates = [i for i in candidates if i not in layout.flags] or candidates
+        names = layout.header.lines or range(layout.line, layout.line)
+        self.layout, self._preamble, self._skipped = (
+            layout,
+            names.start - 1,
+            layout.line - names.stop,
+        )
+        self.gap = self._skipped  # between the names and the data
         try:
-            self.selection = columns.select(layout.names, candidates, options, rows, self.name)
+            self.selection = self.chosen = select(layout.columns, options, rows, self.name)
         except ValueError as error:
             raise ValueError(f"{error}{layout.advice}") from None
-        self.channel_names = self.selection.channel_names
+        self.watched = sorted(set(self.chosen.passed_over) - layout.row_labels - layout.flags)
+        self.inspector = Inspector(self.name, layout, self.chosen, self.watched, options.decimal)
+        self.inspector.refuse_early_summary()
+        for name, _, _, _, examples in (layout.columns[i] for i in self.chosen.indices):
+            if all(re.fullmatch(r"[-+]?[0-9]{16,}", cell) for cell in examples):
+                require_resolved(np.array(list(examples), float), f"{name!r} of {self.name}")
 
     def read(self, start: int) -> Iterator[Batch]:
         if self.length != 0:
             yield from drop_rows(self._parsed(), start)
 
     def _parsed(self) -> Iterator[np.ndarray]:
-        import pyarrow
-
-        line, ending = self.layout.line, b""
-        workers = min(pyarrow.cpu_count(), _MOST_WORKERS)
+        line, ending, skipped = self.layout.line, b"", self.gap
+        workers, count = min(pa.cpu_count(), _MOST_WORKERS), len(self.chosen.indices)
         spare: list[bytearray] = []  # fresh memory would cost a page fault for every 4 KiB
         for block, table in map_ahead(self._parse_quickly, self._blocks(spare), workers):
             if table is None:
-                table = self._parse_carefully(block, line)
-                line += _count(block, block[-1])
+                table, empty = self._parse_carefully(block, line)
+                line, skipped = line + _count(block, block[-1]), skipped + empty
+                self._skipped = max(self._skipped, skipped)
             else:
                 line += table.num_rows
-            ending = ending[-4096:] + block[-4096:]
+            ending = ending[-_TAIL_BYTES:] + block[-_TAIL_BYTES:]
             spare.append(block)
             if table is not None and table.num_rows:
-                batch = self.selection.assemble([to_numpy(column) for column in table.columns])
+                batch = arrow.assemble(self.chosen, table.columns[:count], self.name)
                 yield batch.astype(np.float64, copy=False)
-        if totals := _TOTALS.search(ending):
-            raise ValueError(
-                f"the last row of {self.name}, {totals[0].strip().decode(errors='replace')[:40]!r},"
-                " is a total, which would count as a label: remove it"
-            )
+        ending = self.layout.filler.sub(b"", _after_newlines(ending))
+        self.inspector.refuse_summary(ending.decode(errors="replace"))
 
     def _blocks(self, spare: list[bytearray]) -> Iterator[bytearray]:
         """Runs of whole rows, in buffers from `spare` where it has any."""
-        import pyarrow
-
-        size = max(BLOCK_BYTES, 2**10 * (len(self.layout.names) - 100))  # each column costs anew
-        gzipped = self.file.path.suffix.lower() == ".gz" and not self.file.is_pipe
-        # Arrow inflates 1.5 times as fast as the standard library.
-        with (
-            pyarrow.input_stream(self.file.path, "gzip") if gzipped else self.file.open() as stream
-        ):
+        size = max(BLOCK_BYTES, 2**10 * (len(self.layout.columns) - 100))  # each column costs anew
+        with self.file.open() as stream:
             stream.read(self.layout.offset)
             rest = bytearray()
             while True:
@@ -105,16 +101,16 @@ class TextSource(FileSource):
             if rest:
                 yield rest if rest.endswith(b"\r") else rest + b"\n"
 
-    def _parse_quickly(self, block: bytearray) -> tuple[bytearray, Any]:
+    def _parse_quickly(self, block: bytearray) -> tuple[bytearray, pa.Table | None]:
         """Return the block, with its table if every line is plainly one row."""
-        import pyarrow
-
-        with contextlib.suppress(pyarrow.ArrowInvalid):
+        with contextlib.suppress(pa.ArrowInvalid):
             spaced = self._single_spaces(block)
             table = self._read_csv(spaced)
             # Either may be harmless, or a line without data.
-            doubtful = b"#" in block or all(column.null_count for column in table.columns)
-            if doubtful and self.filler.search(_after_newlines(spaced)):
+            doubtful = b"#" in block or all(
+                c.null_count for c in table.columns[: len(self.chosen.indices)]
+            )
+            if doubtful and self.layout.filler.search(_after_newlines(spaced)):
                 return block, None
             if b'"' not in block or table.num_rows == _count(block, block[-1]):  # no open quote
                 return block, table
@@ -129,45 +125,49 @@ class TextSource(FileSource):
         text = text[(text != ord(" ")) | np.append(False, text[:-1] > ord(" "))]  # at the start
         return bytearray(text.data)
 
-    def _parse_carefully(self, lines: bytearray, line: int) -> Any:
-        """Drop the lines without data, and name the place of a fault."""
-        import pyarrow
-
+    def _parse_carefully(self, lines: bytearray, line: int) -> tuple[pa.Table | None, int]:
+        """Drop and count the lines without data, and name the place of a fault."""
         block = _after_newlines(self._single_spaces(lines))
-        tidy = self.filler.sub(b"", block)[1:]
-        if not tidy:
-            return None
+        for symbol, plain in cells.SYMBOLS.items():
+            block = block.replace(symbol.encode(), plain.encode())
+        if self.layout.header.has_remarks:  # cut them off
+            mark, width = re.escape(self.layout.delimiter), len(self.layout.columns)
+            row = rf"(\n(?:[^\n{mark}]*{mark}){{{width - 1}}}[^\n{mark}]*){mark}.*"
+            block = re.sub(row.encode(), rb"\1", block)
+        tidy, empty = self.layout.filler.subn(b"", block)
+        if not (tidy := tidy[1:]):
+            return None, empty
         try:
             table = self._read_csv(tidy)
-        except pyarrow.ArrowInvalid as error:
+        except pa.ArrowInvalid as error:
             self._raise_first_fault(block, line)
             cause = " ".join(str(error).split())[:200]
             raise ValueError(f"cannot read {self.name} from line {line:,} on: {cause}") from error
         if table.num_rows != tidy.count(b"\n"):
             self._raise_first_fault(block, line)
-        return table
+        return table, empty
 
-    def _read_csv(self, block: bytes | bytearray) -> Any:
-        import pyarrow
-        from pyarrow import csv
-
-        names = columns.positions(len(self.layout.names))
+    def _read_csv(self, block: bytes | bytearray) -> pa.Table:
+        """The chosen columns, and after them the watched ones."""
+        names = list(map(str, range(len(self.layout.columns))))
         types = {
-            names[i]: pyarrow.bool_() if i in self.layout.flags else pyarrow.float64()
-            for i in self.selection.indices
-        }
+            names[i]: pa.bool_() if i in self.layout.flags else pa.float64()
+            for i in self.chosen.indices
+        } | {names[i]: pa.binary() for i in self.watched}
         # Arrow's threads drop their input late, and abort if it is Python's and Python is exiting.
-        copy = pyarrow.allocate_buffer(len(block))
+        copy = pa.allocate_buffer(len(block))
         memoryview(copy).cast("B")[:] = block
-        return csv.read_csv(
-            pyarrow.BufferReader(copy),
-            csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
-            csv.ParseOptions(
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(copy),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=len(block) + 1, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
                 delimiter=self.layout.delimiter,
                 newlines_in_values=b'"' in block,
                 ignore_empty_lines=False,
             ),
-            csv.ConvertOptions(
+            pyarrow.csv.ConvertOptions(
                 include_columns=list(types),
                 column_types=types,
                 true_values=[pad + word for word in ("1", *cells.TRUE) for pad in ("", " ")],
@@ -176,57 +176,22 @@ class TextSource(FileSource):
                 decimal_point=self.options.decimal,
             ),
         )
+        if any(_has_number(table.column(names[i])) for i in self.watched):
+            raise pa.ArrowInvalid("a column of words has a number")
+        return table
 
     def _raise_first_fault(self, block: bytes, first_line: int) -> None:
-        """Go through the block row by row, and raise an error if one is bad."""
-        names = self.layout.names
-        blanked = self.filler.sub(b"\n", block)[1:].decode(errors="replace")
-        reader = csv.reader(io.StringIO(blanked), delimiter=self.layout.delimiter, strict=True)
-        line = first_line
-        try:
-            for row in reader:
-                if row and len(row) != len(names):
-                    raise ValueError(
-                        f"line {line:,} of {self.name} has {len(row)} cells, not {len(names)}: "
-                        f"{self.layout.delimiter.join(row)[:60]!r}; {self._width_advice(row)}"
-                    )
-                for i in self.selection.indices if row else ():
-                    cell = row[i].strip(" \t")
-                    if fault := self._fault(cell, i, line):
-                        raise ValueError(
-                            f"line {line:,} of {self.name} has {cell[:40]!r} in column "
-                            f"{names[i]!r}, which is {fault}"
-                        )
-                line = first_line + reader.line_num
-        except csv.Error as error:
-            raise ValueError(
-                f"line {line:,} of {self.name} has a quote that is not closed properly: {error}"
-            ) from error
-
-    def _width_advice(self, row: list[str]) -> str:
-        if len(row) < len(self.layout.names):
-            return "the file is cut short there, or the line is not part of the table"
-        return "quote cells that hold the delimiter; for decimal commas give --decimal ,"
-
-    def _fault(self, cell: str, column: int, line: int) -> str:
-        """What is wrong with a cell, and what to do; nothing for a good one."""
-        if cell in cells.MISSING:
-            return ""
-        if column in self.layout.flags:
-            return "" if cell in cells.FLAGS or cell in ("0", "1") else "neither True nor False"
-        if cells.is_number(cell, self.options.decimal):
-            return ""
-        if cells.is_number(cell):
-            other = "," if self.options.decimal == "." else "."
-            advice = f"if {other!r} is the decimal mark, give --decimal {other}"
-        elif cells.is_word(cell) and line < self.layout.line + 20:
-            advice = f"if the data begin below it, give --skip-rows {line}"
-        else:
-            advice = f"write it like -1234{self.options.decimal}5, or leave the cell empty"
-        return f"not a number; {advice}"
+        blanked = self.layout.filler.sub(b"\n", block)[1:]
+        self.inspector.raise_first_fault(blanked.decode(errors="backslashreplace"), first_line)
 
 
-def _after_newlines(block: bytearray) -> bytes:
+def _has_number(words: pa.ChunkedArray) -> bool:
+    from pyarrow import compute  # slow to import, and seldom needed
+
+    return bool(compute.any(compute.match_substring_regex(words, NUMBER_AMONG_WORDS)).as_py())
+
+
+def _after_newlines(block: bytes | bytearray) -> bytes:
     """The lines with one "\\n" before and after each, as `cells.filler` needs them."""
     lines = b"\n" + block
     return lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in lines else lines

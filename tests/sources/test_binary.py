@@ -145,7 +145,7 @@ def test_raw_binary(read, tmp_path):
         (bytes(8), {"format": "raw"}, "needs a dtype"),
         (bytes(8), {"dtype": "int8", "offset": 9}, "fewer than offset 9"),
         (b"1.5\n2.5\n", {"dtype": "float32"}, "looks like text"),
-        (b"\x93NUMPY\1\0", {"dtype": "float32"}, "looks like a .npy file"),
+        (b"\x93NUMPY\1\0", {"dtype": "float32"}, "cut short"),
     ],
 )
 def test_unknown_bytes_are_never_misread(read, tmp_path, data, options, message):

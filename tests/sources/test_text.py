@@ -17,15 +17,6 @@ NAN = float("nan")
 NAMED = {"column": "y"}
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="table.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize(
     ("text", "options"),
     [

@@ -1,0 +1,204 @@
+"""Tell apart a text table's titles, its names, its units and its first row of data."""
+
+import dataclasses
+import itertools
+import re
+from typing import NamedTuple
+
+from . import cells
+from .options import ReadOptions
+from .reading import fold, listing
+from .sample import Row
+
+_WORDY_NUMBER = re.compile(r"\S+ [+-]?\d+[.,]\d+$")  # "about 1.5": a bad cell, or a name?
+_UNIT_SETTING = re.compile(r"(?i)(y.?|vertical )?units?(.label)?:?")
+_REMARK = re.compile(r"(?i)(comment|note|remark)s?")
+
+
+class Header(NamedTuple):
+    first: int  # the index of the first row of data
+    names: list[str]
+    units: list[str]
+    lines: range = range(0)  # those that the names and units take up
+    index_width: int = 0  # the leading columns that are known to label the rows
+    has_remarks: bool = False  # a last column, which rows may leave off
+
+
+@dataclasses.dataclass
+class HeaderFinder:
+    """Looks at `rows`, which are the `sample` without its blank lines and comments."""
+
+    sample: list[Row]
+    rows: list[Row]
+    delimiter: str
+    width: int
+    numeric: list[int]
+    flags: frozenset[int]
+    options: ReadOptions
+    name: str
+
+    def find(self) -> Header:
+        header, counted = self.options.header, self.options.skip_rows is not None
+        if header is False and counted:
+            return Header(0, [], [])
+        top = 0
+        while top + 1 < len(self.rows):
+            is_above_units = self.width > 1 and self._is_header(top + 1, units=True)
+            if not is_above_units and (
+                self._is_data(top) or (counted and not self._is_header(top))
+            ):
+                break
+            top += 1
+        found = [i for i in range(top + 1) if self._is_header(i)]
+        if not found:
+            return self._without_words(next(filter(self._may_be_data, range(top + 1)), 0))
+        run = [found.pop()]
+        while found and found[-1] + 1 == run[0] and self._follows(run[0]):
+            run.insert(0, found.pop())
+        if header is False:
+            return Header(run[0], [], [])
+        # Above units stand the names, even if they are numbers, as an oscilloscope's channels are.
+        if self._is_header(run[0], units=True) and self._fits(run[0] - 1):
+            run.insert(0, run[0] - 1)
+        wishes = set(map(fold, self.options.columns))
+        asked = {i: len(wishes & set(map(fold, self._cells(i)))) for i in run}
+        units = [i for i in run[1:] if self._is_header(i, units=True)]
+        best = max(
+            (
+                i for i in run if i not in units or (self.width == 1 and asked[i])
+            ),  # "Title", "volts"
+            key=lambda i: (asked[i], len(set(self._cells(i)[: self.width]) - {""})),
+        )
+        # With one column of numbers, any other word than a known unit may be a bad cell.
+        sure = len(self.numeric) > 1 or run[-1] in units
+        return self._named(best, run[-1] if sure else best, len(run) > 1)
+
+    def later_start(self, header: Header) -> int:
+        """The line at which the rows become regular, with any names; 0 if they are throughout."""
+        near = range(header.first, min(header.first + 100, len(self.rows) - 1))
+        last = max((i for i in near if not self._is_regular(i)), default=None)
+        if last is None or self._cells(last) == header.names:  # as where files were joined
+            return 0
+        return self.rows[last if self._is_header(last) and last > header.first else last + 1].line
+
+    def _is_regular(self, at: int) -> bool:
+        row = self._cells(at)
+        return len(row) == self.width and not all(map(cells.is_word, self._values(row)))
+
+    def _named(self, at: int, last: int, is_deep: bool = False) -> Header:
+        """The header whose names are row `at`, and which ends with row `last`."""
+        names, below = self._cells(at), self._cells(last + 1)
+        settings = (row for row in map(self._cells, range(at)) if _UNIT_SETTING.fullmatch(row[0]))
+        units = self._cells(at + 1) if last > at else ["", *next(settings, [])[1:]]
+        # Below several rows of names, pandas puts those of its index in a row of their own.
+        index = len(list(itertools.takewhile(cells.is_word, below))) * is_deep
+        if any(below[index:]) or (any(names[:index]) and self.numeric[0]):
+            index = 0
+        text, line, _ = self.rows[last := last + bool(index)]
+        lines = range(self.rows[at].line, line + len(text.splitlines()))
+        has_remarks = len(names) == self.width + 1 and bool(_REMARK.fullmatch(names[-1]))
+        return Header(last + 1, names, units, lines, index, has_remarks)
+
+    def _without_words(self, first: int) -> Header:
+        """The table has no header, or one of numbers, or one that does not fit its rows."""
+        row, above = self._cells(first), self._cells(first - 1) if self._follows(first) else []
+        text, line, _ = self.rows[first]
+        short, long = len(above) < self.width, len(above) > self.width and self.options.header
+        if above and ((short and self.options.header is None) or long):
+            comma = "if the comma is a decimal mark, give --decimal , and otherwise "
+            raise ValueError(
+                f"line {line - 1} of {self.name} has {len(above)} names ({listing(above)}), but "
+                f"rows below have {self.width} cells: {comma * (short and self.delimiter == ',')}"
+                f"give --skip-rows {line - 1} --no-header, and choose by position with --column"
+            )
+        if self.options.header:
+            return self._named(first, first)
+        if self.options.header is None and self._may_be_names(first):
+            raise ValueError(
+                f"line {line} of {self.name}, {text.strip()[:40]!r}, may be column names or data: "
+                "give --header or --no-header, and --skip-rows for lines above it"
+            )
+        # np.savetxt puts the names in a comment.
+        comment = next((r.text for r in self.sample if r.line == line - 1), "")
+        names = cells.split(comment.lstrip("#"), self.delimiter) if comment[:1] == "#" else []
+        if len(names) == len(row) and any(map(cells.is_word, self._values(names))):
+            return Header(first, names, [], range(line - 1, line))
+        return Header(first, [], [])
+
+    def _may_be_names(self, at: int) -> bool:
+        """Names that are numbers, as in "time,2023,2024" or the "0,1,2" that pandas writes."""
+        row, below = self._cells(at), [self._cells(i) for i in range(at + 1, len(self.rows))[:20]]
+        if len(row) == self.width and any(map(cells.is_word, self._values(row))):
+            return True
+        indexed = len(list(itertools.takewhile("".__eq__, row)))
+        if not (below and row[indexed:] and all(map(str.isdecimal, row[indexed:]))):
+            return False
+        numbers = list(map(int, row[indexed:]))
+        steps = {b - a for a, b in itertools.pairwise(numbers)}
+        counts = numbers == list(range(len(numbers)))
+        even = counts or steps == {1} or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
+        whole = [
+            cell.lstrip("-").isdecimal() for other in below for cell in other[indexed:] if cell
+        ]
+        return (even and 4 * sum(whole) <= len(whole)) or (counts and bool(indexed or numbers[3:]))
+
+    def _cells(self, at: int) -> list[str]:
+        if not 0 <= at < len(self.rows):
+            return []
+        text = self.rows[at].text
+        if (
+            self.delimiter == cells.BLANKS
+            and text.count(" (") + text.count(" [")
+            and '"' not in text
+        ):
+            joined = re.findall(r"\S+(?: [(\[][^)\]]*[)\]])?", text)  # "Time (s)" is one name
+            if len(joined) == self.width:
+                return joined
+        row = cells.split(text, self.delimiter)
+        below = "".join(other.text[:1] for other in self.rows[at : at + 3])
+        is_from_r = len(row) == self.width - 1 and at == 0 and below == '"""'
+        return ["", *row] if is_from_r and self.delimiter != "," else row
+
+    def _values(self, row: list[str]) -> list[str]:
+        """The cells in the columns of numbers, with flags as numbers."""
+        values = ((i, row[i] if i < len(row) else "") for i in self.numeric)
+        return ["1" if i in self.flags and cell in cells.FLAGS else cell for i, cell in values]
+
+    def _follows(self, at: int) -> bool:
+        return 0 < at < len(self.rows) and self.rows[at - 1].line + 1 == self.rows[at].line
+
+    def _is_data(self, at: int) -> bool:
+        values = self._values(row := self._cells(at))
+        if len(row) != self.width:
+            return all(map(cells.is_number, row)) or (
+                at > 0 and self._named(at - 1, at - 1).has_remarks
+            )
+        return any(map(cells.is_number, values)) and not any(map(cells.is_word, values))
+
+    def _may_be_data(self, at: int) -> bool:
+        values = self._values(row := self._cells(at))
+        if not any(map(cells.is_word, row)):
+            return True
+        # "Ann," may be a padded title, but is one for certain only above a header.
+        gaps = all(v in cells.MISSING for v in values) and (any(row[1:]) or not self.options.header)
+        numbers = any(cells.is_meant_as_number(v) or _WORDY_NUMBER.match(v) for v in values)
+        return len(row) == self.width and (gaps or numbers)
+
+    def _fits(self, at: int) -> bool:
+        """Whether it has a cell above each column of numbers, and none that could shift them."""
+        row = self._cells(at)
+        if len(row) <= self.numeric[-1] or (len(self.numeric) > 1 and not any(row[1:])):
+            return False  # a title, perhaps padded with delimiters
+        spare = [cell for cell in row[self.width :] if cell]
+        # Some instruments put settings beside the names, with their values beside the units.
+        settings = any(map(cells.is_number, spare + self._cells(at + 1)[self.width :]))
+        return all(map(_REMARK.fullmatch, spare)) or (settings and self.delimiter != cells.BLANKS)
+
+    def _is_header(self, at: int, units: bool = False) -> bool:
+        """Whether it has words above the numbers; with `units`, units right below another row."""
+        values = self._values(self._cells(at))
+        if not self._fits(at) or (units and not (self._follows(at) and cells.are_units(values))):
+            return False
+        if self.options.header is None and len(values) == 1 and _WORDY_NUMBER.match(values[0]):
+            return False
+        return any(map(cells.is_word, values)) and not any(map(cells.is_meant_as_number, values))
