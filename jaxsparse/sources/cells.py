@@ -48,7 +48,11 @@ def is_value(cell: str) -> bool:
 
 def is_meant_as_number(cell: str) -> bool:
     """Also true of "1,234.5", "(2)", "3 V" and "#DIV/0!": bad cells, not names or dates."""
-    return is_number(cell) or bool(_AMOUNT.match(cell) and not _DATE_OR_TIME.match(cell))
+    return is_number(cell) or bool(_AMOUNT.match(cell) and not is_date(cell))
+
+
+def is_date(cell: str) -> bool:
+    return bool(_DATE_OR_TIME.match(cell))
 
 
 def is_word(cell: str) -> bool:

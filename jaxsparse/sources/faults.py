@@ -95,7 +95,7 @@ class Inspector(NamedTuple):
         if cells.is_number(cell):
             other = "," if self.decimal == "." else "."
             return f"not a number; if {other!r} is the decimal mark, give --decimal {other}"
-        if line <= self.layout.restart and cells.is_word(cell):
+        if line <= self.layout.restart and not cells.may_be_meant([cell]):
             return f"not a number; {self._start_later()}"
         return (
             f"not a number; write it like -1234{self.decimal}5 or leave the cell empty"

@@ -43,10 +43,8 @@ class HeaderFinder:
             return Header(0, [], [])
         top = 0
         while top + 1 < len(self.rows):
-            is_above_units = self.width > 1 and self._is_header(top + 1, units=True)
-            if not is_above_units and (
-                self._is_data(top) or (counted and not self._is_header(top))
-            ):
+            stops = self._is_data(top) or (counted and not self._is_header(top))
+            if stops and not (self.width > 1 and self._is_units(top + 1)):
                 break
             top += 1
         found = [i for i in range(top + 1) if self._is_header(i)]
@@ -57,21 +55,36 @@ class HeaderFinder:
             run.insert(0, found.pop())
         if header is False:
             return Header(run[0], [], [])
-        # Above units stand the names, even if they are numbers, as an oscilloscope's channels are.
-        if self._is_header(run[0], units=True) and self._fits(run[0] - 1):
+        if self._is_units(run[0]):
             run.insert(0, run[0] - 1)
         wishes = set(map(fold, self.options.columns))
         asked = {i: len(wishes & set(map(fold, self._cells(i)))) for i in run}
-        units = [i for i in run[1:] if self._is_header(i, units=True)]
+        # Below a title, a lone "volts" may be a name after all.
+        units = [i for i in run[1:] if self._is_units(i) and not (self.width == 1 and asked[i])]
         best = max(
-            (
-                i for i in run if i not in units or (self.width == 1 and asked[i])
-            ),  # "Title", "volts"
-            key=lambda i: (asked[i], len(set(self._cells(i)[: self.width]) - {""})),
+            (i for i in run if i not in units),
+            key=lambda i: (
+                asked[i],
+                not any(map(cells.is_date, self._cells(i))),
+                len(set(self._cells(i)[: self.width]) - {""}),
+            ),
         )
         # With one column of numbers, any other word than a known unit may be a bad cell.
         sure = len(self.numeric) > 1 or run[-1] in units
-        return self._named(best, run[-1] if sure else best, len(run) > 1)
+        return self._checked(self._named(best, run[-1] if sure else best, len(run) > 1))
+
+    def _checked(self, header: Header) -> Header:
+        """Refuse a first row such as "Points,500" or "Mean,2.5" above a column of numbers."""
+        label, *rest = self._cells(header.first) or [""]
+        is_label = not (cells.may_be_meant([label]) or self.numeric[0])
+        below = self._cells(header.first + 1)[:1]
+        if is_label and any(map(cells.is_number, rest)) and all(map(cells.is_number, below)):
+            text, line, _ = self.rows[header.first]
+            raise ValueError(
+                f"line {line} of {self.name}, {text.strip()[:40]!r}, may be a setting or a "
+                f"summary: if so give --skip-rows {line}, and otherwise correct its first cell"
+            )
+        return header
 
     def later_start(self, header: Header) -> int:
         """The line at which the rows become regular, with any names; 0 if they are throughout."""
@@ -92,7 +105,7 @@ class HeaderFinder:
         units = self._cells(at + 1) if last > at else ["", *next(settings, [])[1:]]
         # Below several rows of names, pandas puts those of its index in a row of their own.
         index = len(list(itertools.takewhile(cells.is_word, below))) * is_deep
-        if any(below[index:]) or (any(names[:index]) and self.numeric[0]):
+        if any(below[index:]) or index > self.numeric[-1] or (names[0] and self.numeric[0]):
             index = 0
         text, line, _ = self.rows[last := last + bool(index)]
         lines = range(self.rows[at].line, line + len(text.splitlines()))
@@ -190,15 +203,30 @@ class HeaderFinder:
         if len(row) <= self.numeric[-1] or (len(self.numeric) > 1 and not any(row[1:])):
             return False  # a title, perhaps padded with delimiters
         spare = [cell for cell in row[self.width :] if cell]
+        if all(map(_REMARK.fullmatch, spare)):
+            return True
         # Some instruments put settings beside the names, with their values beside the units.
-        settings = any(map(cells.is_number, spare + self._cells(at + 1)[self.width :]))
-        return all(map(_REMARK.fullmatch, spare)) or (settings and self.delimiter != cells.BLANKS)
+        at -= cells.is_number(spare[0])
+        keys, values = ("".join(self._cells(i)[self.width :][:1]) for i in (at, at + 1))
+        return self.delimiter != cells.BLANKS and cells.is_word(keys) and cells.is_number(values)
 
-    def _is_header(self, at: int, units: bool = False) -> bool:
-        """Whether it has words above the numbers; with `units`, units right below another row."""
+    def _is_header(self, at: int) -> bool:
         values = self._values(self._cells(at))
-        if not self._fits(at) or (units and not (self._follows(at) and cells.are_units(values))):
-            return False
         if self.options.header is None and len(values) == 1 and _WORDY_NUMBER.match(values[0]):
             return False
-        return any(map(cells.is_word, values)) and not any(map(cells.is_meant_as_number, values))
+        has_words = any(map(cells.is_word, values))
+        return has_words and self._fits(at) and not any(map(cells.is_meant_as_number, values))
+
+    def _is_units(self, at: int) -> bool:
+        """Whether it holds units, right below names. Those may be numbers, as channels are."""
+        if not (self._follows(at) and self._is_header(at) and self._fits(at - 1)):
+            return False
+        row, above = self._cells(at), self._cells(at - 1)
+        numbers = list(filter(cells.is_meant_as_number, self._values(above)))
+        if any(map(cells.is_date, above)) or any(row[len(above) : self.width]):
+            return False
+        channels = [int(cell) for cell in numbers if cell.isdecimal() and len(cell) < 9]
+        if len(channels) < len(numbers) or channels != sorted(set(channels)):
+            return False
+        is_setting = len(channels) == 1 and channels[0] > 8  # "Rate,1000" above the names "V,A"
+        return channels[:2] == [1, 2] or (cells.are_units(self._values(row)) and not is_setting)
