@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxsparse import checks
+from jaxsparse.printing import printable
 from jaxsparse.sparsity.profile import MAX_PROFILE_K, SparsityProfile
 from jaxsparse.sparsity.result import ChannelResults, SparsityResult, Verdict
 
@@ -35,7 +36,7 @@ def draw(
     pyplot = checks.import_extra("matplotlib.pyplot", "plot")
     figure = pyplot.figure(figsize=(10, 4), layout="constrained")
     if isinstance(result, ChannelResults):
-        _channels(figure, result, names)
+        _channels(figure, result, names or result.names)
     elif isinstance(result, SparsityResult | SparsityProfile):
         _stream(figure, result)
     else:
@@ -146,4 +147,4 @@ def _whole_ticks(axes: Any, first: int, last: int) -> None:
 
 def _literal(name: str) -> str:
     """Keep a user's name from being read as a formula, or hidden for its leading underscore."""
-    return "\N{ZERO WIDTH SPACE}" * name.startswith("_") + name.replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" * name.startswith("_") + printable(name).replace("$", r"\$")

@@ -19,6 +19,7 @@ def command(
 ) -> None:
     """Reduce labels to a small file of sums, for merge and test."""
     with run.joined():
+        from jaxsparse.sparsity.opening import reading_of
         from jaxsparse.stream.accumulate import accumulate
         from jaxsparse.stream.labels import Labels
 
@@ -28,4 +29,4 @@ def command(
         with run.options() as options:
             sums = accumulate(labels, order, **options)
     if run.host == 0:
-        save_and_show(output, labels.record(sums), as_json)
+        save_and_show(output, labels.record(sums), as_json, reading_of(labels))

@@ -7,6 +7,8 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from jaxsparse.printing import printable
+
 _BAD_INPUT = (ValueError, TypeError, OSError, EOFError, OverflowError, ModuleNotFoundError)
 
 
@@ -29,7 +31,8 @@ def _reported() -> Iterator[None]:
     except BrokenPipeError:  # the reader has seen enough, as `head` does; Typer ends quietly
         raise
     except (typer.TyperException, *_BAD_INPUT) as error:
-        typer.echo(f"jaxsparse: {' '.join(_message(error).splitlines())}", err=True)
+        line = printable(" ".join(_message(error).splitlines()))
+        typer.echo(f"jaxsparse: {line}", err=True)
         raise typer.Exit(2) from error
 
 

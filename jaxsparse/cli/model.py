@@ -7,6 +7,7 @@ from typer import Option
 
 if TYPE_CHECKING:
     from jaxsparse.laws import Law
+    from jaxsparse.stream.labels import Labels
 
 K_HELP = "The number of weights that counts as sparse."
 X = Annotated[
@@ -34,17 +35,24 @@ class Model:
     noise: str | None
     noise_samples: str | None
 
-    def laws(self, read: dict[str, Any]) -> dict[str, "Law"]:
-        """Return the keywords x and noise. `read` says how to read a recording of the noise."""
+    def recording(self, read: dict[str, Any]) -> "Labels | None":
+        """Return the recording of the noise, under the reading options unless it is sums."""
+        if self.noise_samples is None:
+            return None
+        from jaxsparse.stream.labels import Labels
+
+        saved = Labels(self.noise_samples)
+        return saved if saved.is_summed else Labels(self.noise_samples, **read)
+
+    def laws(self, recording: "Labels | None") -> dict[str, "Law"]:
+        """Return the keywords x and noise."""
         from jaxsparse import laws
 
         x = laws.parse(self.x)
-        if self.noise is not None:
-            return {"x": x, "noise": laws.parse(self.noise)}
-        from jaxsparse.stream.labels import Labels
-
-        options = {"order": None} if Labels(self.noise_samples).is_summed else read
-        return {"x": x, "noise": laws.from_samples(self.noise_samples, **options)}
+        if recording is None:
+            return {"x": x, "noise": laws.parse(str(self.noise))}
+        options = {"order": None} if recording.is_summed else {}
+        return {"x": x, "noise": laws.from_samples(recording, **options)}
 
 
 def model(

@@ -9,10 +9,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from jaxsparse.printing import reading_lines
+from jaxsparse.sources import Reading
+
 
 def show(result: Any, as_json: bool) -> None:
     """Print a result as it prints itself, or its fields under their Python names."""
     print(json.dumps(plain(result), allow_nan=False) if as_json else result)
+
+
+def show_with_noise(result: Any, as_json: bool, noise: Reading | None) -> None:
+    """`show`, and say what was read of a recording of the noise."""
+    if noise and as_json:
+        result = plain(result) | {"noise_reading": noise}
+    elif not as_json:
+        result = "\n".join([str(result), *reading_lines(noise)])
+    show(result, as_json)
 
 
 def plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typer import Option
 
 from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Model, Near, model
 from jaxsparse.cli.options import Json, numbers, reading, takes
-from jaxsparse.cli.output import show
+from jaxsparse.cli.output import show_with_noise
 
 
 @takes(stated=model, read=reading)
@@ -31,10 +31,12 @@ def command(
 ) -> None:
     """Say how many labels a verdict will take."""
     import jaxsparse as js
+    from jaxsparse.sparsity.opening import reading_of
 
+    recording = stated.recording(read)
     planned = js.plan(
         k,
-        **stated.laws(read),
+        **stated.laws(recording),
         epsilon=epsilon,
         near=near,
         weights=None if weights is None else numbers("--weights", weights),
@@ -42,4 +44,4 @@ def command(
         confidence=confidence,
         power=power,
     )
-    show(planned, as_json)
+    show_with_noise(planned, as_json, reading_of(recording))

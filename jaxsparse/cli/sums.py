@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jaxsparse.cli.output import check_writable, show
+from jaxsparse.printing import reading_lines
+from jaxsparse.sources import Reading
 
 if TYPE_CHECKING:
     from jaxsparse.store.saved import Record
@@ -24,7 +26,9 @@ def check_output(path: str) -> None:
         raise ValueError(f"{path} exists and does not hold sums: choose another name, or delete it")
 
 
-def save_and_show(path: str, record: "Record", as_json: bool) -> None:
+def save_and_show(
+    path: str, record: "Record", as_json: bool, reading: Reading | None = None
+) -> None:
     """Save the sums, and print their counts; in JSON, their cumulants too."""
     import numpy as np
 
@@ -36,7 +40,8 @@ def save_and_show(path: str, record: "Record", as_json: bool) -> None:
     counts = {"count": sums.count, "dropped": sums.dropped, "non_finite": sums.non_finite}
     if as_json:
         layout = {"order": sums.order, "shape": sums.shape, "names": record.names}
-        show({"output": path, **layout, **counts, "cumulants": cumulants(sums)}, as_json)
+        fields = {"output": path, **layout, **counts, "cumulants": cumulants(sums)}
+        show({**fields, "reading": reading}, as_json)
         return
     count, dropped, non_finite = (int(np.sum(values)) for values in counts.values())
     words = [f"{path}: sums to order {sums.order} of {count:,} labels"]
@@ -46,4 +51,4 @@ def save_and_show(path: str, record: "Record", as_json: bool) -> None:
         words.append(f"; {dropped:,} outside the bounds were dropped")
     if non_finite:
         words.append(f"; {non_finite:,} NaN or infinite were left out")
-    print("".join(words))
+    print("".join(words), *reading_lines(reading), sep="\n")

@@ -1,6 +1,7 @@
 """`jaxsparse test`: the verdict."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,8 +10,9 @@ from typer import Option
 from jaxsparse import checks
 from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Model, Near, model
 from jaxsparse.cli.options import Json, reading, takes
-from jaxsparse.cli.output import check_writable, plain, show
+from jaxsparse.cli.output import check_writable, plain, show_with_noise
 from jaxsparse.cli.passes import LabelFiles, Order, Pass, passing
+from jaxsparse.printing import printable, reading_lines
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -48,14 +50,19 @@ def command(
         own_files = run.own_files(files)
 
         import jaxsparse as js
+        from jaxsparse.sparsity.opening import reading_of
         from jaxsparse.sparsity.profile import MAX_PROFILE_K
         from jaxsparse.stream.labels import Labels
 
         checks.whole_number("--max-k", max_k, 1, MAX_PROFILE_K)
-        question = {**stated.laws(read), "epsilon": epsilon, "confidence": confidence}
+        recording = stated.recording(read)
+        question = {**stated.laws(recording), "epsilon": epsilon, "confidence": confidence}
         # Beside saved sums, the reading options can only be meant for the recording of the noise.
         for_noise = stated.noise_samples is not None and Labels(own_files).is_summed
         labels = Labels(own_files, **({} if for_noise else read))
+        noise = reading_of(recording)
+        if noise and any(noise.units) and (found := reading_of(labels)) and any(found.units):
+            noise.require_same_units(found)
         with run.options() as options:
             options.update(question, order=order)
             if k is None:
@@ -63,16 +70,20 @@ def command(
             else:
                 result = js.sparsity_test(labels, k, near=near, stop_early=stop_early, **options)
     if run.host == 0:
-        _report(result, labels.names, max_k if profile and k is not None else None, as_json)
+        report = _report(result, labels.names, max_k if profile and k else None, as_json)
+        show_with_noise(report, as_json, noise)
         if plot is not None:
             _save_picture(plot, result, labels.names)
 
 
-def _report(result: Any, names: Sequence[str] | None, max_k: int | None, as_json: bool) -> None:
-    """Print one result or one for each channel, with their profiles if `max_k` is given."""
+def _report(result: Any, names: Sequence[str] | None, max_k: int | None, as_json: bool) -> object:
+    """Return one result or one for each channel, with their profiles if `max_k` is given."""
+    has_channels = isinstance(result, Sequence)
+    reading = result[0].reading if isinstance(result, list) else result.reading
 
     def fields(each: Any) -> dict[str, Any]:
-        return plain(each) | ({"profile": plain(each.profile(max_k))} if max_k else {})
+        found = {name: value for name, value in plain(each).items() if name != "reading"}
+        return found | ({"profile": plain(each.profile(max_k))} if max_k else {})
 
     def text(each: Any) -> str:
         lines = [str(each)]
@@ -80,18 +91,17 @@ def _report(result: Any, names: Sequence[str] | None, max_k: int | None, as_json
             lines.append(f"To drop them, read the labels with --bounds {bounds[0]},{bounds[1]}")
         return "\n".join(lines + (["", str(each.profile(max_k))] if max_k else []))
 
-    if not isinstance(result, Sequence):
-        show(fields(result) if as_json else text(result), as_json)
-        return
-    shape = getattr(result, "shape", (len(result),))
-    channels = list(zip(names or range(len(result)), result, strict=True))
+    # The record is the same for every channel and profile, so it is given once, at the end.
+    results = [replace(each, reading=None) for each in (result if has_channels else [result])]
+    channels = list(zip(names or range(len(results)), results, strict=True)) if has_channels else []
     if as_json:
         entries = [{"channel": name, **fields(each)} for name, each in channels]
-        show({"shape": shape, "results": entries}, as_json)
-    elif hasattr(result, "table") and not max_k:
-        print(result.table(names))  # type: ignore[attr-defined]
-    else:
-        print("\n\n".join(f"channel {name}\n{text(each)}" for name, each in channels))
+        whole = {"shape": getattr(result, "shape", (len(results),)), "results": entries}
+        return (whole if has_channels else fields(results[0])) | {"reading": reading}
+    if hasattr(result, "table") and not max_k:
+        return result.table(names)
+    parts = [f"channel {printable(str(name))}\n{text(each)}" for name, each in channels]
+    return "\n".join(["\n\n".join(parts) or text(results[0]), *reading_lines(reading)])
 
 
 def _check_picture(path: str) -> None:

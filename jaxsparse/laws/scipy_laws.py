@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,15 @@ _FEW_VALUES = 64  # exact arithmetic on more float probabilities is slow
 
 
 def from_scipy(frozen: Any) -> Law:
-    """Return the law of a frozen SciPy distribution, such as `scipy.stats.beta(2, 5)`.
+    """Return the law of a SciPy distribution, such as `stats.beta(2, 5)` or `stats.Normal()`.
 
     Moments are exact for the families that this package names, and otherwise integrated up to
     order 64. With a heavy tail, `max_order` is the last order that converges.
     """
     from scipy import stats
 
+    if hasattr(frozen, "icdf") and not isinstance(frozen, type):
+        return _random_variable(frozen)
     if isinstance(frozen, stats.rv_continuous | stats.rv_discrete) and not frozen.numargs:
         frozen = frozen.freeze()
     family = getattr(frozen, "dist", None)
@@ -31,17 +34,21 @@ def from_scipy(frozen: Any) -> Law:
         )
     written = [*map(str, frozen.args), *(f"{key}={value}" for key, value in frozen.kwds.items())]
     name = f"from_scipy({family.name}({', '.join(written)}))"
-    if np.ndim(frozen.support()[0]) or np.isnan(frozen.support()).any():
-        raise ValueError(f"{name} needs one valid number for each parameter")
+    _require_one(frozen, name)
 
     # Work without loc and scale, since a large loc would cost digits.
     names = (family.shapes or "").replace(",", " ").split()
     given = dict(zip([*names, "loc", "scale"], frozen.args, strict=False), **frozen.kwds)
     loc, scale = float(given.get("loc", 0)), float(given.get("scale", 1))
-    try:
-        law = _standard(family, [given[key] for key in names], hasattr(family, "pdf"))
-    except ValueError as error:
-        raise ValueError(f"cannot use {name}: {error}") from None
+    shapes = [given[key] for key in names]
+    if family.name == "vonmises":  # its density repeats, so take one turn of it
+        if (loc, scale) != (0, 1):
+            raise ValueError(f"{name} wraps around the circle: use vonmises_line for a shifted law")
+        family = stats.vonmises_line
+    if hasattr(family, "xk"):  # rv_discrete(values=...)
+        law = families.discrete(family.xk, family.pk)
+    else:
+        law = _named(family, shapes) or _integrated(family(*shapes), hasattr(family, "pdf"), name)
     return replace(
         law,
         name=name,
@@ -50,17 +57,64 @@ def from_scipy(frozen: Any) -> Law:
         sd_range=(scale * law.sd, scale * law.sd),
         support=(loc + scale * law.support[0], loc + scale * law.support[1]),
         atoms=law.atoms and (tuple(loc + value for value in law.atoms[0]), law.atoms[1]),
-        sampler=partial(_draw, frozen),
+        sampler=partial(_draw, family(*shapes), loc, scale),
     )
 
 
-def _standard(family: Any, shapes: list[float], continuous: bool) -> Law:
-    if named := _named(family, shapes):
-        return named
-    plain = family(*shapes)
+def _random_variable(variable: Any) -> Law:
+    """SciPy's newer kind of distribution: `Normal`, `Mixture`, and their transformations."""
+    from scipy import stats
+
+    name = f"from_scipy({' '.join(str(variable).split())})"
+    _require_one(variable, name)
+    if isinstance(variable, stats.Normal):
+        law = from_scipy(stats.norm(variable.mean(), variable.standard_deviation()))
+    elif isinstance(variable, stats.Uniform):
+        law = families.uniform(*map(float, variable.support()))
+    else:
+        # SciPy does not export the class.
+        discrete = any(kind.__name__ == "DiscreteDistribution" for kind in type(variable).__mro__)
+        law = _integrated(_as_frozen(variable), not discrete, name)
+    return replace(law, name=name, sampler=partial(_sample, variable))
+
+
+def _as_frozen(variable: Any) -> SimpleNamespace:
+    """The variable with the method names of a frozen distribution."""
+    same = ("support", "median", "cdf", "logpdf", "pmf", "logpmf", "components", "weights")
+    renamed = {"ppf": variable.icdf, "var": variable.variance, "std": variable.standard_deviation}
+    return SimpleNamespace(**renamed, **{key: getattr(variable, key, None) for key in same})
+
+
+def _density_points(plain: Any) -> quadrature.Points:
+    """A mixture goes part by part, or a narrow part far from the others would be missed."""
+    if getattr(plain, "components", None) is None:
+        return quadrature.density_points(plain)
+    parts = [
+        (quadrature.density_points(_as_frozen(part)), math.log(weight))
+        for part, weight in zip(plain.components, plain.weights, strict=True)
+        if weight
+    ]
+    return quadrature.Points(
+        np.concatenate([points.values for points, _ in parts]),
+        np.concatenate([points.log_masses + share for points, share in parts]),
+        [(value, mass + share) for points, share in parts for value, mass in points.horizon],
+    )
+
+
+def _require_one(distribution: Any, name: str) -> None:
+    if np.ndim(distribution.support()[0]) or np.isnan(distribution.support()).any():
+        raise ValueError(f"{name} needs one valid number for each parameter")
+
+
+def _integrated(plain: Any, continuous: bool, name: str) -> Law:
+    try:
+        return _from_density(plain, continuous)
+    except ValueError as error:
+        raise ValueError(f"cannot use {name}: {error}") from None
+
+
+def _from_density(plain: Any, continuous: bool) -> Law:
     low, high = map(float, plain.support())
-    if hasattr(family, "xk"):  # rv_discrete(values=...)
-        return families.discrete(family.xk, family.pk)
     if not continuous and high - low < _FEW_VALUES:
         values = np.arange(low, high + 1)
         masses = plain.pmf(values)
@@ -69,7 +123,7 @@ def _standard(family: Any, shapes: list[float], continuous: bool) -> Law:
         return families.discrete(values, masses)
     if not 0 < plain.var() < math.inf:
         raise ValueError("it has no finite, positive variance")
-    points = quadrature.density_points if continuous else quadrature.lattice_points
+    points = _density_points if continuous else quadrature.lattice_points
     mean, sd, moments = quadrature.standard_moments(points(plain))
     if len(moments) <= 4:
         raise ValueError("its fourth moment is infinite, or converges too slowly to compute")
@@ -102,5 +156,11 @@ def _gamma(power: float, scale: float = 1.0) -> Law:
     return replace(families.exponential(), shape=shape, mean=mean, sd=sd)
 
 
-def _draw(frozen: Any, rng: np.random.Generator, shape: Size) -> np.ndarray:
-    return frozen.rvs(size=shape, random_state=rng)
+def _draw(
+    plain: Any, loc: float, scale: float, rng: np.random.Generator, shape: Size
+) -> np.ndarray:
+    return loc + scale * plain.rvs(size=shape, random_state=rng)
+
+
+def _sample(variable: Any, rng: np.random.Generator, shape: Size) -> np.ndarray:
+    return variable.sample(shape, rng=rng)

@@ -27,7 +27,7 @@ _DRESSED = re.compile(
 )
 _IDENTIFIER = re.compile(r"(?i)(\b|_)(id|zip|code)$")
 _UNIT = re.compile(
-    r"([fpnuµμmckMG]?(V|A|s|Hz|W|N|Pa|m|g|Ω|[Oo]hms?|bar)(rms|pp)?|dB\w*|°.?|deg ?[CF]?|[-%Kh]|"
+    r"([fpnuµμmckMG]?(V|A|s|Hz|W|N|Pa|m|g|Ω|[Oo]hms?|bar)(rms|pp)?|dB\w*|°.?|deg ?[CF]?|[%Kh]|"
     r"(?i:(milli|micro|nano)?(volt|amp|ampere|watt|sec|second|meter|metre|degree)s?|min|rpm|ppm))"
     r"([/·*].+)?"
 )
@@ -62,7 +62,7 @@ def is_word(cell: str) -> bool:
 
 def are_units(row: Sequence[str]) -> bool:
     """Names such as "t,V" or "time,volts" must not pass for units."""
-    filled = [cell for cell in row if cell]
+    filled = [cell for cell in row if cell.strip("-")]
     known = [
         cell for cell in filled if _UNIT.fullmatch(cell) or re.fullmatch(r"[(\[].*[)\]]", cell)
     ]

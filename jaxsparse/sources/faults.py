@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from . import cells
 from .columns import Selection, leaving_out
-from .layout import Layout
+from .layout import Layout, later_start_advice
 
 NUMBER_AMONG_WORDS = r"^ *[-+]?[.,]?[0-9]+[.,]?[0-9]*([eE][-+]?[0-9]+)? *$"
 
@@ -70,15 +70,11 @@ class Inspector(NamedTuple):
 
     def _width_advice(self, row: list[str], line: int) -> str:
         if line < self.layout.restart:
-            return self._start_later()
+            return later_start_advice(self.layout.restart)
         if len(row) < len(self.layout.columns):
             return "the file is cut short there, or the line is not part of the table: remove it"
         comma = "; for decimal commas give --decimal ," * (self.layout.delimiter == ",")
         return f"quote cells that hold the delimiter, or remove the spare ones{comma}"
-
-    def _start_later(self) -> str:
-        start = self.layout.restart
-        return f"if the table begins at line {start}, give --skip-rows {start - 1}"
 
     def _fault(self, cell: str, column: int, line: int) -> str:
         """What is wrong with a cell, and what to do; nothing for a good one."""
@@ -96,7 +92,7 @@ class Inspector(NamedTuple):
             other = "," if self.decimal == "." else "."
             return f"not a number; if {other!r} is the decimal mark, give --decimal {other}"
         if line <= self.layout.restart and not cells.may_be_meant([cell]):
-            return f"not a number; {self._start_later()}"
+            return f"not a number; {later_start_advice(self.layout.restart)}"
         return (
             f"not a number; write it like -1234{self.decimal}5 or leave the cell empty"
             + leaving_out(name, len(self.chosen.indices))

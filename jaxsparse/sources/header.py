@@ -19,7 +19,7 @@ class Header(NamedTuple):
     first: int  # the index of the first row of data
     names: list[str]
     units: list[str]
-    lines: range = range(0)  # those that the names and units take up
+    lines: range  # those that the names and units take up
     index_width: int = 0  # the leading columns that are known to label the rows
     has_remarks: bool = False  # a last column, which rows may leave off
 
@@ -40,7 +40,7 @@ class HeaderFinder:
     def find(self) -> Header:
         header, counted = self.options.header, self.options.skip_rows is not None
         if header is False and counted:
-            return Header(0, [], [])
+            return self._unnamed(0)
         top = 0
         while top + 1 < len(self.rows):
             stops = self._is_data(top) or (counted and not self._is_header(top))
@@ -54,7 +54,7 @@ class HeaderFinder:
         while found and found[-1] + 1 == run[0] and self._follows(run[0]):
             run.insert(0, found.pop())
         if header is False:
-            return Header(run[0], [], [])
+            return self._unnamed(run[0])
         if self._is_units(run[0]):
             run.insert(0, run[0] - 1)
         wishes = set(map(fold, self.options.columns))
@@ -76,10 +76,10 @@ class HeaderFinder:
     def _checked(self, header: Header) -> Header:
         """Refuse a first row such as "Points,500" or "Mean,2.5" above a column of numbers."""
         label, *rest = self._cells(header.first) or [""]
-        is_label = not (cells.may_be_meant([label]) or self.numeric[0])
+        is_label = cells.is_word(label) and not (re.search(r"\d", label) or self.numeric[0])
         below = self._cells(header.first + 1)[:1]
         if is_label and any(map(cells.is_number, rest)) and all(map(cells.is_number, below)):
-            text, line, _ = self.rows[header.first]
+            text, line, *_ = self.rows[header.first]
             raise ValueError(
                 f"line {line} of {self.name}, {text.strip()[:40]!r}, may be a setting or a "
                 f"summary: if so give --skip-rows {line}, and otherwise correct its first cell"
@@ -107,15 +107,14 @@ class HeaderFinder:
         index = len(list(itertools.takewhile(cells.is_word, below))) * is_deep
         if any(below[index:]) or index > self.numeric[-1] or (names[0] and self.numeric[0]):
             index = 0
-        text, line, _ = self.rows[last := last + bool(index)]
-        lines = range(self.rows[at].line, line + len(text.splitlines()))
+        lines = range(self.rows[at].line, self.rows[min(last, at + 1)].next_line)
         has_remarks = len(names) == self.width + 1 and bool(_REMARK.fullmatch(names[-1]))
-        return Header(last + 1, names, units, lines, index, has_remarks)
+        return Header(last + 1 + bool(index), names, units, lines, index, has_remarks)
 
     def _without_words(self, first: int) -> Header:
         """The table has no header, or one of numbers, or one that does not fit its rows."""
         row, above = self._cells(first), self._cells(first - 1) if self._follows(first) else []
-        text, line, _ = self.rows[first]
+        text, line, *_ = self.rows[first]
         short, long = len(above) < self.width, len(above) > self.width and self.options.header
         if above and ((short and self.options.header is None) or long):
             comma = "if the comma is a decimal mark, give --decimal , and otherwise "
@@ -136,7 +135,10 @@ class HeaderFinder:
         names = cells.split(comment.lstrip("#"), self.delimiter) if comment[:1] == "#" else []
         if len(names) == len(row) and any(map(cells.is_word, self._values(names))):
             return Header(first, names, [], range(line - 1, line))
-        return Header(first, [], [])
+        return self._unnamed(first)
+
+    def _unnamed(self, first: int) -> Header:
+        return Header(first, [], [], range(self.rows[first].line, self.rows[first].line))
 
     def _may_be_names(self, at: int) -> bool:
         """Names that are numbers, as in "time,2023,2024" or the "0,1,2" that pandas writes."""
@@ -178,7 +180,7 @@ class HeaderFinder:
         return ["1" if i in self.flags and cell in cells.FLAGS else cell for i, cell in values]
 
     def _follows(self, at: int) -> bool:
-        return 0 < at < len(self.rows) and self.rows[at - 1].line + 1 == self.rows[at].line
+        return 0 < at < len(self.rows) and self.rows[at - 1].next_line == self.rows[at].line
 
     def _is_data(self, at: int) -> bool:
         values = self._values(row := self._cells(at))

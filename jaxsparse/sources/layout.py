@@ -12,7 +12,7 @@ from .columns import Column
 from .file import File
 from .header import Header, HeaderFinder
 from .options import ReadOptions
-from .sample import find_delimiter, first_rows, usual_width
+from .sample import Row, find_delimiter, first_rows, usual_width
 
 # Blank lines, comments, rules, code fences, and Excel's note of the delimiter.
 _DECORATION = re.compile(
@@ -31,8 +31,7 @@ class Layout(NamedTuple):
     row_labels: frozenset[int]  # those that label the rows
     header: Header
     filler: re.Pattern[bytes]  # matches a line without data
-    offset: int  # the first byte of the data
-    line: int  # and its line, from 1
+    start: Row  # the first of data
     restart: int  # where the table may really begin, should a line above that be bad
     advice: str  # what else may be wrong, should no column fit
 
@@ -83,19 +82,13 @@ def find_layout(file: File, options: ReadOptions, one_column: bool) -> Layout | 
                 "and otherwise --delimiter ,"
             )
     filler = cells.filler(delimiter, any(cells.is_number(row[0]) for row in typical))
-    start, restart = data[0], finder.later_start(header)
-    return Layout(
-        delimiter,
-        columns,
-        flags,
-        index,
-        header,
-        filler,
-        start.offset,
-        start.line,
-        restart,
-        advice,
-    )
+    if (restart := finder.later_start(header)) and not header.names:
+        advice = f"; {later_start_advice(restart)}"
+    return Layout(delimiter, columns, flags, index, header, filler, data[0], restart, advice)
+
+
+def later_start_advice(line: int) -> str:
+    return f"if the table begins at line {line}, give --skip-rows {line - 1}"
 
 
 def _only_rises(column: list[str]) -> bool:

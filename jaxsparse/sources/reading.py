@@ -36,7 +36,7 @@ class Reading:
             and f"column{'s' * (len(self.columns) > 1)} {listing(self.columns)}{units}",
             self.left_out and f"left out {listing(self.left_out)}",
             self.preamble and f"skipped {_counted(self.preamble, 'line')} above the table",
-            self.skipped and f"skipped {_counted(self.skipped, 'empty or commented row')}",
+            self.skipped and f"skipped {_counted(self.skipped, 'line')} without data",
         ]
         return "; ".join(str(part) for part in parts if part)
 

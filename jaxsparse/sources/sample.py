@@ -18,6 +18,7 @@ _DELIMITERS = ("\t", ";", "|", ",", BLANKS, NO_DELIMITER)  # earlier ones win ti
 class Row(NamedTuple):
     text: str
     line: int  # from 1
+    next_line: int  # a quoted cell may span several
     offset: int
 
 
@@ -48,7 +49,8 @@ def first_rows(file: File, skip: int) -> tuple[list[Row], bool]:
         count = _lines_in_row(lines[index : index + 20])
         data = b"".join(lines[index : index + count])
         mark = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
-        rows.append(Row(data[mark:].decode(errors="backslashreplace"), index + 1, offset + mark))
+        text = data[mark:].decode(errors="backslashreplace")
+        rows.append(Row(text, index + 1, index + 1 + count, offset + mark))
         index, offset = index + count, offset + len(data)
     return rows, complete
 

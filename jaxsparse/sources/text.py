@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow import csv
 
 from . import arrow, cells
 from .base import Batch, drop_rows
@@ -36,13 +36,8 @@ class TextSource(FileSource):
         if layout is None:
             self.length = 0
             return
-        names = layout.header.lines or range(layout.line, layout.line)
-        self.layout, self._preamble, self._skipped = (
-            layout,
-            names.start - 1,
-            layout.line - names.stop,
-        )
-        self.gap = self._skipped  # between the names and the data
+        self.layout, self._preamble = layout, layout.header.lines.start - 1
+        self._skipped = self.gap = layout.start.line - layout.header.lines.stop
         try:
             self.selection = self.chosen = select(layout.columns, options, rows, self.name)
         except ValueError as error:
@@ -59,7 +54,7 @@ class TextSource(FileSource):
             yield from drop_rows(self._parsed(), start)
 
     def _parsed(self) -> Iterator[np.ndarray]:
-        line, ending, skipped = self.layout.line, b"", self.gap
+        line, ending, skipped = self.layout.start.line, b"", self.gap
         workers, count = min(pa.cpu_count(), _MOST_WORKERS), len(self.chosen.indices)
         spare: list[bytearray] = []  # fresh memory would cost a page fault for every 4 KiB
         for block, table in map_ahead(self._parse_quickly, self._blocks(spare), workers):
@@ -81,7 +76,7 @@ class TextSource(FileSource):
         """Runs of whole rows, in buffers from `spare` where it has any."""
         size = max(BLOCK_BYTES, 2**10 * (len(self.layout.columns) - 100))  # each column costs anew
         with self.file.open() as stream:
-            stream.read(self.layout.offset)
+            stream.read(self.layout.start.offset)
             rest = bytearray()
             while True:
                 block = spare.pop() if spare else bytearray()
@@ -107,9 +102,8 @@ class TextSource(FileSource):
             spaced = self._single_spaces(block)
             table = self._read_csv(spaced)
             # Either may be harmless, or a line without data.
-            doubtful = b"#" in block or all(
-                c.null_count for c in table.columns[: len(self.chosen.indices)]
-            )
+            chosen = table.columns[: len(self.chosen.indices)]
+            doubtful = b"#" in block or all(column.null_count for column in chosen)
             if doubtful and self.layout.filler.search(_after_newlines(spaced)):
                 return block, None
             if b'"' not in block or table.num_rows == _count(block, block[-1]):  # no open quote
@@ -157,17 +151,15 @@ class TextSource(FileSource):
         # Arrow's threads drop their input late, and abort if it is Python's and Python is exiting.
         copy = pa.allocate_buffer(len(block))
         memoryview(copy).cast("B")[:] = block
-        table = pyarrow.csv.read_csv(
+        table = csv.read_csv(
             pa.BufferReader(copy),
-            pyarrow.csv.ReadOptions(
-                column_names=names, block_size=len(block) + 1, use_threads=False
-            ),
-            pyarrow.csv.ParseOptions(
+            csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
+            csv.ParseOptions(
                 delimiter=self.layout.delimiter,
                 newlines_in_values=b'"' in block,
                 ignore_empty_lines=False,
             ),
-            pyarrow.csv.ConvertOptions(
+            csv.ConvertOptions(
                 include_columns=list(types),
                 column_types=types,
                 true_values=[pad + word for word in ("1", *cells.TRUE) for pad in ("", " ")],

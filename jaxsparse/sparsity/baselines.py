@@ -10,6 +10,9 @@ import numpy as np
 
 from jaxsparse.kernels.greedy import greedy_magnitudes
 from jaxsparse.laws import Law
+from jaxsparse.printing import reading_lines
+from jaxsparse.sources import Reading
+from jaxsparse.sparsity.opening import open_labels, reading_of
 from jaxsparse.sparsity.question import Question
 from jaxsparse.sparsity.result import Verdict
 from jaxsparse.sparsity.sample import Sample, samples_of
@@ -31,9 +34,11 @@ class BaselineResult:
     """The peeled |w_i|; None for Newton's tester."""
     count: int
     explanation: str
+    reading: Reading | None
 
     def __str__(self) -> str:
-        return textwrap.fill(f"{self.verdict}: {self.explanation}", 90)
+        finding = textwrap.fill(f"{self.verdict}: {self.explanation}", 90)
+        return "\n".join([finding, *reading_lines(self.reading)])
 
 
 def greedy_test(
@@ -65,13 +70,12 @@ def greedy_test(
             f"the greedy tester needs k = {k} even orders at which the cumulant of {x} is not "
             f"zero, from among {usable}, got {chosen}"
         )
-    sample, power_sums = _power_sums(source, question, max(chosen), options)
+    sample, power_sums, reading = _power_sums(source, question, max(chosen), options)
     magnitudes = greedy_magnitudes(power_sums, chosen)
     left, threshold = float(1 - np.sum(magnitudes**2)), (near**2 + epsilon**2) / 2
     norm = math.sqrt(sample.sd**2 - noise.variance) / x.sd
-    return _answer(
-        left, threshold, chosen, magnitudes * norm, sample, "the share of ‖w‖² left by the peel"
-    )
+    name = "the share of ‖w‖² left by the peel"
+    return _answer(left, threshold, chosen, magnitudes * norm, sample, name, reading)
 
 
 def newton_test(
@@ -90,12 +94,12 @@ def newton_test(
             f"Newton's tester with k = {k} needs a nonzero cumulant of {x} at every even order up "
             f"to {orders[-1]}, and orders end at {MAX_ORDER}; order {missing[0]} fails"
         )
-    sample, power_sums = _power_sums(source, question, orders[-1], options)
+    sample, power_sums, reading = _power_sums(source, question, orders[-1], options)
     powers, elementary = np.minimum(power_sums[2::2], 1), [1.0]
     for j in range(1, k + 2):  # Newton's identities
         elementary.append(sum((-1) ** i * elementary[j - 1 - i] * powers[i] for i in range(j)) / j)
     threshold = epsilon ** (2 * k) / math.factorial(k + 1) / 2
-    return _answer(float(elementary[-1]), threshold, orders, None, sample, f"e_{k + 1}")
+    return _answer(float(elementary[-1]), threshold, orders, None, sample, f"e_{k + 1}", reading)
 
 
 def _usable_orders(x: Law, noise: Law) -> list[int]:
@@ -105,12 +109,13 @@ def _usable_orders(x: Law, noise: Law) -> list[int]:
 
 def _power_sums(
     source: Any, question: Question, order: int, options: dict[str, Any]
-) -> tuple[Sample, np.ndarray]:
-    """Return the sample, and its estimates of Σ w^l at ‖w‖ = 1 (Theorem 4.1)."""
+) -> tuple[Sample, np.ndarray, Reading | None]:
+    """Return the sample, its estimates of Σ w^l at ‖w‖ = 1 (Theorem 4.1), and what was read."""
     noise = question.noise
     if noise.sd_range[0] != noise.sd_range[1]:
         raise ValueError(f"the paper's testers need one noise sd and not a range, got {noise}")
-    sums = accumulate(source, **{"order": order, **options})
+    labels, options = open_labels(source, options)
+    sums = accumulate(labels, **{"order": order, **options})
     if sums.shape:
         raise ValueError(f"the paper's testers take one channel, got the shape {sums.shape}")
     if sums.order < order:
@@ -121,7 +126,7 @@ def _power_sums(
             f"the labels' sd ({sample.sd:.4g}) must exceed that of the noise ({noise.sd:.4g})"
         )
     power_sums = sample.power_sums(question.x, noise, order)
-    return sample, power_sums / power_sums[2] ** (np.arange(order + 1) / 2)
+    return sample, power_sums / power_sums[2] ** (np.arange(order + 1) / 2), reading_of(labels)
 
 
 def _answer(
@@ -131,6 +136,7 @@ def _answer(
     magnitudes: np.ndarray | None,
     sample: Sample,
     name: str,
+    reading: Reading | None,
 ) -> BaselineResult:
     far = statistic > threshold
     explanation = (
@@ -139,5 +145,5 @@ def _answer(
     )
     verdict = Verdict.FAR if far else Verdict.SPARSE
     return BaselineResult(
-        verdict, statistic, threshold, orders, magnitudes, sample.count, explanation
+        verdict, statistic, threshold, orders, magnitudes, sample.count, explanation, reading
     )

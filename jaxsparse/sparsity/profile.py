@@ -9,10 +9,13 @@ import numpy as np
 
 from jaxsparse import checks
 from jaxsparse.laws import Law
+from jaxsparse.printing import reading_lines
+from jaxsparse.sources import Reading
 from jaxsparse.sparsity import bounds, guards, starts
 from jaxsparse.sparsity.evidence import GUARD_LEVEL, weigh
 from jaxsparse.sparsity.fit import Fit
 from jaxsparse.sparsity.model import Candidates
+from jaxsparse.sparsity.opening import open_labels, reading_of
 from jaxsparse.sparsity.question import Question, check_order
 from jaxsparse.sparsity.result import Plottable, span
 from jaxsparse.sparsity.sample import Sample, samples_of
@@ -48,6 +51,7 @@ class SparsityProfile(Plottable):
     guard: str | None = None
     """The guard that fired, if the labels contradict the model."""
     explanation: str
+    reading: Reading | None = None
 
     def __str__(self) -> str:
         lines = []
@@ -62,7 +66,9 @@ class SparsityProfile(Plottable):
                 f"({span(self.effective_sparsity_interval)})",
                 f"norm {self.norm:.4g}  ({span(self.norm_interval)})",
             ]
-        return "\n".join([*lines, textwrap.fill(self.explanation, 90)])
+        return "\n".join(
+            [*lines, textwrap.fill(self.explanation, 90), *reading_lines(self.reading)]
+        )
 
 
 def sparsity_profile(
@@ -83,8 +89,13 @@ def sparsity_profile(
     checks.whole_number("max_k", max_k, 1, MAX_PROFILE_K)
     check_order(options.get("order"))
     question = Question.checked(max_k, x, noise, epsilon, None, confidence)
-    sums = accumulate(source, **options)
-    profiles = [profile_of(sample, question, max_k) for sample in samples_of(sums)]
+    labels, options = open_labels(source, options)
+    sums = accumulate(labels, **options)
+    reading = reading_of(labels)
+    profiles = [
+        dataclasses.replace(profile_of(sample, question, max_k), reading=reading)
+        for sample in samples_of(sums)
+    ]
     return profiles if sums.shape else profiles[0]
 
 

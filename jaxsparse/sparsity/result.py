@@ -3,11 +3,13 @@
 import enum
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxsparse.printing import printable, reading_lines
+from jaxsparse.sources import Reading
 from jaxsparse.sparsity.question import Question
 from jaxsparse.sparsity.sample import Sample
 
@@ -62,6 +64,8 @@ class SparsityResult(Plottable):
     near: float
     confidence: float
     stopped_early: bool = False
+    reading: Reading | None = None
+    """What was read of the source; None of saved sums."""
     _question: Question = field(repr=False)
     _sample: Sample = field(repr=False)
 
@@ -69,10 +73,13 @@ class SparsityResult(Plottable):
         """Return the distance for every k up to `max_k`, from the same sums."""
         from jaxsparse.sparsity.profile import profile_of
 
-        return profile_of(self._sample, self._question, max_k)
+        return replace(profile_of(self._sample, self._question, max_k), reading=self.reading)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, SparsityResult) and repr(self) == repr(other)
+        """Results of the same labels are equal, wherever those were read from."""
+        if not isinstance(other, SparsityResult):
+            return False
+        return repr(replace(self, reading=other.reading)) == repr(other)
 
     def __str__(self) -> str:
         facts = {
@@ -88,7 +95,8 @@ class SparsityResult(Plottable):
             }
         lines = [f"  {name:<12}{value}" for name, value in facts.items()]
         title = f"{self.verdict}  (k = {self.k}, epsilon = {self.epsilon:g})"
-        return "\n".join([title, *lines, textwrap.fill(self.explanation, 90)])
+        explanation = textwrap.fill(self.explanation, 90)
+        return "\n".join([title, *lines, explanation, *reading_lines(self.reading)])
 
 
 @dataclass(frozen=True)
@@ -118,6 +126,11 @@ class ChannelResults(Plottable, Sequence[SparsityResult]):
         """The labels in each channel; this hides the `count` method of sequences."""
         return self.__getattr__("count")
 
+    @property
+    def reading(self) -> Reading | None:
+        """What was read, for the channel that took the most labels."""
+        return max((each.reading for each in self), key=lambda each: each.rows if each else 0)
+
     def __getattr__(self, name: str) -> np.ndarray:
         """Any field of the results, as an array of the channels' shape."""
         if name.startswith("_") or name not in SparsityResult.__dataclass_fields__:
@@ -135,6 +148,7 @@ class ChannelResults(Plottable, Sequence[SparsityResult]):
         names = (
             names or self.names or [",".join(map(str, index)) for index in np.ndindex(self.shape)]
         )
+        names = list(map(printable, names))
         width = max(len("channel"), *map(len, names))
         lines = [f"{'channel':<{width}}  verdict    distance  interval        labels"]
         for name, result in list(zip(names, self.results, strict=True))[:most_rows]:
@@ -146,7 +160,8 @@ class ChannelResults(Plottable, Sequence[SparsityResult]):
         if hidden := len(self) + 1 - len(lines):
             lines.append(f"... and {hidden:,} more")
         counts = {each: sum(r.verdict == each for r in self.results) for each in Verdict}
-        return "\n".join([*lines, ", ".join(f"{n:,} {name}" for name, n in counts.items() if n)])
+        lines.append(", ".join(f"{n:,} {name}" for name, n in counts.items() if n))
+        return "\n".join([*lines, *reading_lines(self.reading)])
 
 
 def span(ends: tuple[float, float]) -> str:

@@ -1,13 +1,13 @@
 """`sparsity_test`: read the stream, and judge each channel."""
 
 import dataclasses
-import inspect
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from jaxsparse.laws import Law
+from jaxsparse.sparsity.opening import open_labels, reading_of
 from jaxsparse.sparsity.question import Question, check_order
 from jaxsparse.sparsity.result import ChannelResults, SparsityResult, Verdict
 from jaxsparse.sparsity.sample import Sample, samples_of
@@ -65,14 +65,14 @@ def sparsity_test(
     check_order(options.get("order"))
     noises: list[Any] = list(noise) if isinstance(noise, list | tuple) else [noise]
     questions = [Question.checked(k, x, each, epsilon, near, confidence) for each in noises]
-    if not isinstance(source, Labels):
-        reading = options.keys() - inspect.signature(accumulate).parameters.keys()
-        source = Labels(source, **{name: options.pop(name) for name in reading})
+    source, options = open_labels(source, options)
     if stop_early:
         results, sums = _sequential_test(source, questions, options)
     else:
         sums = accumulate(source, **options)
         results = [judge(*pair) for pair in _channels(sums, questions)]
+    reading = reading_of(source)
+    results = [dataclasses.replace(each, reading=each.reading or reading) for each in results]
     return ChannelResults(tuple(results), sums.shape, source.names) if sums.shape else results[0]
 
 
@@ -100,7 +100,12 @@ def _sequential_test(
             if channel not in decided:
                 result = judge(sample, question, look_share(seen), final=False)
                 if result.verdict != Verdict.UNDECIDED:
-                    decided[channel] = dataclasses.replace(result, stopped_early=not ended)
+                    reading = reading_of(source)  # which has run ahead of this look
+                    decided[channel] = dataclasses.replace(
+                        result,
+                        stopped_early=not ended,
+                        reading=reading and dataclasses.replace(reading, rows=seen),
+                    )
         if len(decided) == len(pairs):
             break
     results = [decided.get(i) or judge(*pair, look_share(seen)) for i, pair in enumerate(pairs)]

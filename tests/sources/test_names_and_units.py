@@ -68,7 +68,7 @@ def test_the_record_says_what_was_read_and_what_was_not(reading, write):
     assert record == Reading(repr(str(path)), ("y",), ("mV",), 3, 4, ("t", "note"), 2)
     assert str(record) == (
         f"read 3 rows of {str(path)!r}; column 'y' in 'mV'; left out 't', 'note'; "
-        "skipped 2 lines above the table; skipped 4 empty or commented rows"
+        "skipped 2 lines above the table; skipped 4 lines without data"
     )
     assert json.loads(json.dumps(dataclasses.asdict(record)))["left_out"] == ["t", "note"]
     assert str(reading(np.zeros(1))) == "read 1 row of the source"
