@@ -91,9 +91,6 @@ class Inspector(NamedTuple):
         if cells.is_number(cell):
             other = "," if self.decimal == "." else "."
             return f"not a number; if {other!r} is the decimal mark, give --decimal {other}"
-        if line <= self.layout.restart and not cells.may_be_meant([cell]):
-            return f"not a number; {later_start_advice(self.layout.restart)}"
-        return (
-            f"not a number; write it like -1234{self.decimal}5 or leave the cell empty"
-            + leaving_out(name, len(self.chosen.indices))
-        )
+        later = f"{later_start_advice(self.layout.restart)}; else " * (line <= self.layout.restart)
+        other = leaving_out(name, len(self.chosen.indices))
+        return f"not a number; {later}write it like -1234{self.decimal}5 or leave it empty{other}"

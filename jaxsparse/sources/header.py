@@ -92,11 +92,14 @@ class HeaderFinder:
         last = max((i for i in near if not self._is_regular(i)), default=None)
         if last is None or self._cells(last) == header.names:  # as where files were joined
             return 0
-        return self.rows[last if self._is_header(last) and last > header.first else last + 1].line
+        row = self._cells(last)
+        is_names = len(row) == self.width and not any(map(cells.is_date, row))
+        return self.rows[last if is_names and last > header.first else last + 1].line
 
     def _is_regular(self, at: int) -> bool:
-        row = self._cells(at)
-        return len(row) == self.width and not all(map(cells.is_word, self._values(row)))
+        values = self._values(row := self._cells(at))
+        has_number = any(map(cells.is_number, values))
+        return len(row) == self.width and (has_number or set(values) <= cells.MISSING)
 
     def _named(self, at: int, last: int, is_deep: bool = False) -> Header:
         """The header whose names are row `at`, and which ends with row `last`."""
@@ -117,11 +120,13 @@ class HeaderFinder:
         text, line, *_ = self.rows[first]
         short, long = len(above) < self.width, len(above) > self.width and self.options.header
         if above and ((short and self.options.header is None) or long):
+            later = self.later_start(self._unnamed(first))
             comma = "if the comma is a decimal mark, give --decimal , and otherwise "
             raise ValueError(
                 f"line {line - 1} of {self.name} has {len(above)} names ({listing(above)}), but "
                 f"rows below have {self.width} cells: {comma * (short and self.delimiter == ',')}"
-                f"give --skip-rows {line - 1} --no-header, and choose by position with --column"
+                f"give --skip-rows {max(line, later) - 1}{' --no-header' * bool(long)}, "
+                "and choose by position with --column"
             )
         if self.options.header:
             return self._named(first, first)

@@ -82,8 +82,8 @@ def find_layout(file: File, options: ReadOptions, one_column: bool) -> Layout | 
                 "and otherwise --delimiter ,"
             )
     filler = cells.filler(delimiter, any(cells.is_number(row[0]) for row in typical))
-    if (restart := finder.later_start(header)) and not header.names:
-        advice = f"; {later_start_advice(restart)}"
+    if restart := finder.later_start(header):
+        advice += f"; {later_start_advice(restart)}"
     return Layout(delimiter, columns, flags, index, header, filler, data[0], restart, advice)
 
 

@@ -30,6 +30,8 @@ _REFUSED = {
         rb"TDSm|..:WFM#|:WFMP|.{0,40}WAVEDESC|AG[01]\d|RG0\d|ABF[ 2]|MDF {5}|GRIB|#[4-9]\d{4}",
     ),
 }
+_LETTER = re.compile(rb"[A-Za-z<>_:]")
+_WORD = re.compile(_LETTER.pattern + b"{8,}")  # most formats begin with their own name
 
 
 def find_format(file: File, options: ReadOptions) -> str:
@@ -61,6 +63,11 @@ def find_format(file: File, options: ReadOptions) -> str:
         raise ValueError(
             f"{file.name} is {found}, which cannot be read: export or unpack its numbers "
             "as CSV, .npy, Parquet, HDF5, netCDF-4 or WAV"
+        )
+    if (word := _WORD.match(head)) and 2 * len(_LETTER.findall(head)) < len(head):
+        raise ValueError(
+            f"{file.name} begins with {word[0][:20].decode()!r}, so it has a header of a kind not "
+            "read here: export its numbers as CSV, or give the header's size with --offset"
         )
     if options.dtype is None:
         raise ValueError(

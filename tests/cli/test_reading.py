@@ -128,7 +128,7 @@ def test_a_dtype_never_makes_a_container_bare_numbers(shell, name, save):
             "y.txt",
             "a\tb\n" + "0\t1\t7\n" * 4 + "0\t16\t7\n",
             "--column 2",
-            "--skip-rows 1 --no-header",
+            "--skip-rows 1",
         ),
         ("y.csv", "y,z\n1,-\n2,-\n3,-\n4,-\n10,-\n", "--column '*'", "--column '!z'"),
     ],
