@@ -17,7 +17,7 @@ FALSE = ("False", "FALSE", "false", "No", "NO", "no")
 FLAGS = frozenset(TRUE + FALSE)
 SYMBOLS = {"∞": "inf", "\N{MINUS SIGN}": "-"}
 _NUMBER = r"[+−-]?(([0-9]+{0}?[0-9]*|{0}[0-9]+)(e[+−-]?[0-9]+)?|nan|inf|infinity|∞)"
-_NUMBERS = {mark: re.compile(_NUMBER.format(re.escape(mark)), re.IGNORECASE) for mark in ".,"}
+_NUMBERS = {marks: re.compile(_NUMBER.format(f"[{marks}]"), re.I) for marks in (".", ",", ".,")}
 _AMOUNT = re.compile(r"[^\w\s#]{0,3}\s?\d|#[A-Z/0]+[!?]$")
 _DATE_OR_TIME = re.compile(r"\d+[-/]\w+[-/]\d+|\d+:\d\d|\d\d?(\.\d\d?\.|\.? [^\W\d]{3,}\.? )\d\d")
 # Such as "np.float64(0.12)", "USD 5" and "v=1.5"; and answers or signs that may stand for 0 and 1.
@@ -39,7 +39,7 @@ SUMMARY = re.compile(
 
 def is_number(cell: str, marks: str = ".,") -> bool:
     """Whether the cell is a number with one of these decimal marks."""
-    return any(_NUMBERS[mark].fullmatch(cell) for mark in marks)
+    return bool(_NUMBERS[marks].fullmatch(cell))
 
 
 def is_value(cell: str) -> bool:
@@ -78,8 +78,8 @@ def unit_in_name(name: str) -> str:
 def may_be_meant(column: Sequence[str]) -> bool:
     """Whether these cells hold a number, or mostly what may stand for one."""
     filled = [cell for cell in column if cell not in MISSING]
-    dressed = sum(bool(_DRESSED.fullmatch(cell[:200])) for cell in filled)
-    return any(map(is_meant_as_number, filled)) or 4 * dressed >= 3 * len(filled)
+    dressed = (bool(_DRESSED.fullmatch(cell[:200])) for cell in filled)
+    return any(map(is_meant_as_number, filled)) or 4 * sum(dressed) >= 3 * len(filled)
 
 
 def judged(column: Column, values: Iterable[object]) -> Column:

@@ -43,13 +43,13 @@ class Inspector(NamedTuple):
                 f"line {line:,} of {self.name} has a quote that is not closed properly: {error}"
             ) from error
 
-    def refuse_summary(self, ending: str) -> None:
+    def refuse_summary(self, ending: bytes) -> None:
         """A last row with a label such as "Mean", or with a word below a column of numbers."""
-        *_, before, last = ["", "", *ending.rstrip().split("\n")]
+        *_, before, last = ["", *ending.decode(errors="replace").rstrip().rsplit("\n", 2)]
         row, above = (cells.split(text, self.layout.delimiter) or [""] for text in (last, before))
         is_whole = len(row) == len(self.layout.columns) and last.count('"') % 2 == 0
-        for i, column in enumerate(self.layout.columns if is_whole else ()):
-            others = column.examples - {row[i]}
+        for i in (i for i, cell in enumerate(row) if is_whole and cell[:1].isalpha()):
+            others = self.layout.columns[i].examples - {row[i]}
             is_odd = not i and cells.is_word(row[0]) and row[0] not in cells.FLAGS
             is_odd = is_odd and all(map(cells.is_number, [above[0], *others]))
             if is_odd or (cells.SUMMARY.fullmatch(row[i]) and (others or not i)):

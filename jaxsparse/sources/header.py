@@ -97,9 +97,10 @@ class HeaderFinder:
         return self.rows[last if is_names and last > header.first else last + 1].line
 
     def _is_regular(self, at: int) -> bool:
-        values = self._values(row := self._cells(at))
-        has_number = any(map(cells.is_number, values))
-        return len(row) == self.width and (has_number or set(values) <= cells.MISSING)
+        if len(row := self._cells(at)) == self.width and cells.is_number(row[self.numeric[0]]):
+            return True
+        values = set(self._values(row)) - cells.MISSING
+        return len(row) == self.width and (not values or any(map(cells.is_number, values)))
 
     def _named(self, at: int, last: int, is_deep: bool = False) -> Header:
         """The header whose names are row `at`, and which ends with row `last`."""

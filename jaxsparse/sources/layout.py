@@ -28,7 +28,7 @@ class Layout(NamedTuple):
     delimiter: str
     columns: list[Column]  # one without a name goes by its position from 1
     flags: frozenset[int]  # the columns of True and False, or yes and no
-    row_labels: frozenset[int]  # those that label the rows
+    words: frozenset[int]  # those that hold neither these, dates nor the labels of the rows
     header: Header
     filler: re.Pattern[bytes]  # matches a line without data
     start: Row  # the first of data
@@ -64,7 +64,7 @@ def find_layout(file: File, options: ReadOptions, one_column: bool) -> Layout | 
     if not (data := rows[header.first :]):
         return None
     body = [row for r in data[:100] if len(row := cells.split(r.text, delimiter)) == width]
-    columns, index = _columns(header, body + typical, flags)
+    columns, words = _columns(header, body + typical, flags)
     others = [i for i, column in enumerate(columns) if column.is_candidate and i not in flags]
     if one_column and len(others) == 1 and not _only_rises([row[others[0]] for row in body]):
         # Beside one column of measurements, flags are not the labels. Beside a clock they may be.
@@ -84,7 +84,7 @@ def find_layout(file: File, options: ReadOptions, one_column: bool) -> Layout | 
     filler = cells.filler(delimiter, any(cells.is_number(row[0]) for row in typical))
     if restart := finder.later_start(header):
         advice += f"; {later_start_advice(restart)}"
-    return Layout(delimiter, columns, flags, index, header, filler, data[0], restart, advice)
+    return Layout(delimiter, columns, flags, words, header, filler, data[0], restart, advice)
 
 
 def later_start_advice(line: int) -> str:
@@ -100,9 +100,8 @@ def _kinds(table: list[list[str]]) -> tuple[list[int], frozenset[int]]:
     """The columns where values are no fewer than words (or that have any), and those of flags."""
     mostly, some, flags = [], [], set()
     for i, column in enumerate(zip(*table, strict=True)):
-        numbers, words = (
-            sum(map(test, column)) for test in (cells.is_meant_as_number, cells.is_word)
-        )
+        numbers = sum(map(cells.is_meant_as_number, column))
+        words = sum(cell not in cells.MISSING for cell in column) - numbers
         marks = sum(cell in cells.FLAGS for cell in column)
         if marks > numbers and 2 * marks >= words:  # a stray flag among numbers is a bad cell
             flags.add(i)
@@ -116,7 +115,7 @@ def _kinds(table: list[list[str]]) -> tuple[list[int], frozenset[int]]:
 def _columns(
     header: Header, body: list[list[str]], flags: frozenset[int]
 ) -> tuple[list[Column], frozenset[int]]:
-    """The columns, and those of them that label the rows."""
+    """The columns, and those of them that may be words only at first."""
     columns, index = [], set(range(header.index_width))
     for i, values in enumerate(zip(*body, strict=True)):
         name, unit = (row[i] if i < len(row) else "" for row in (header.names, header.units))
@@ -129,4 +128,5 @@ def _columns(
         is_meant = (i in flags or cells.may_be_meant(values)) and bool(name or examples)
         unit = re.sub(r"^[(\[](.*)[)\]]$", r"\1", unit) or cells.unit_in_name(name)
         columns.append(Column(name or str(i + 1), unit, is_meant and i not in index, "", examples))
-    return columns, frozenset(index)
+    words = (i for i, c in enumerate(columns) if not any(map(cells.is_date, c.examples)))
+    return columns, frozenset(words) - index - flags

@@ -42,7 +42,7 @@ class TextSource(FileSource):
             self.selection = self.chosen = select(layout.columns, options, rows, self.name)
         except ValueError as error:
             raise ValueError(f"{error}{layout.advice}") from None
-        self.watched = sorted(set(self.chosen.passed_over) - layout.row_labels - layout.flags)
+        self.watched = sorted(layout.words.intersection(self.chosen.passed_over))
         self.inspector = Inspector(self.name, layout, self.chosen, self.watched, options.decimal)
         self.inspector.refuse_early_summary()
         for name, _, _, _, examples in (layout.columns[i] for i in self.chosen.indices):
@@ -54,7 +54,8 @@ class TextSource(FileSource):
             yield from drop_rows(self._parsed(), start)
 
     def _parsed(self) -> Iterator[np.ndarray]:
-        line, ending, skipped = self.layout.start.line, b"", self.gap
+        line, skipped = self.layout.start.line, self.gap
+        ending: list[bytearray] = []  # the last two blocks with rows
         workers, count = min(pa.cpu_count(), _MOST_WORKERS), len(self.chosen.indices)
         spare: list[bytearray] = []  # fresh memory would cost a page fault for every 4 KiB
         for block, table in map_ahead(self._parse_quickly, self._blocks(spare), workers):
@@ -64,13 +65,13 @@ class TextSource(FileSource):
                 self._skipped = max(self._skipped, skipped)
             else:
                 line += table.num_rows
-            ending = ending[-_TAIL_BYTES:] + block[-_TAIL_BYTES:]
-            spare.append(block)
             if table is not None and table.num_rows:
+                spare += ending[:-1]
+                ending = [*ending[-1:], block]
                 batch = arrow.assemble(self.chosen, table.columns[:count], self.name)
                 yield batch.astype(np.float64, copy=False)
-        ending = self.layout.filler.sub(b"", _after_newlines(ending))
-        self.inspector.refuse_summary(ending.decode(errors="replace"))
+        tail = b"".join(block[-_TAIL_BYTES:] for block in ending)
+        self.inspector.refuse_summary(self.layout.filler.sub(b"", _after_newlines(tail)))
 
     def _blocks(self, spare: list[bytearray]) -> Iterator[bytearray]:
         """Runs of whole rows, in buffers from `spare` where it has any."""
@@ -178,7 +179,11 @@ class TextSource(FileSource):
 
 
 def _has_number(words: pa.ChunkedArray) -> bool:
-    from pyarrow import compute  # slow to import, and seldom needed
+    _, starts, text = words.combine_chunks().buffers()
+    starts = np.frombuffer(starts, np.int32, len(words))
+    if not text or np.frombuffer(text, np.uint8).take(starts, mode="clip").min() > ord("9"):
+        return False  # each begins with a letter, which is far quicker to see
+    from pyarrow import compute  # slow to import
 
     return bool(compute.any(compute.match_substring_regex(words, NUMBER_AMONG_WORDS)).as_py())
 
