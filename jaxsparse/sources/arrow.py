@@ -1,6 +1,8 @@
 """Arrow's types and arrays, through which every typed table is read. Nulls become NaN."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -8,36 +10,54 @@ from pyarrow import types
 
 from . import cells
 from .columns import Column, Selection, require_resolved, select
+from .memory import is_instance
 from .options import ReadOptions
 
 _REAL = (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null)
 _TEXT = (types.is_string, types.is_large_string, types.is_string_view)
+Values: TypeAlias = pa.Array | pa.ChunkedArray
 # Yields the columns at the given positions, a piece at a time.
-Scan = Callable[[list[int]], Iterable[Sequence[pa.Array | pa.ChunkedArray]]]
+Scan = Callable[[list[int]], Iterable[Sequence[Values]]]
+
+
+def from_column(column: Any) -> Values:
+    """A library's column. What Arrow has no type for, such as mixed objects, becomes text."""
+    try:
+        if is_instance(column, "pandas", "Series", "Index"):
+            return pa.array(column.sparse.to_dense() if hasattr(column, "sparse") else column)
+        return pa.chunked_array(column)
+    except (pa.ArrowException, OverflowError):
+        return pa.array(map(str, itertools.islice(column, cells.EXAMPLES)))
+
+
+def describe(name: str, kind: pa.DataType, values: Values | None = None) -> Column:
+    """A column, by its type. Strings are judged by their first `values`, if those are given."""
+    kind = kind.value_type if types.is_dictionary(kind) else kind
+    is_real, is_text = (any(test(kind) for test in tests) for tests in (_REAL, _TEXT))
+    is_time = types.is_temporal(kind) or str(kind).startswith("extension<pandas.")  # or a bin
+    is_meant = not (is_text or is_time or types.is_null(kind))
+    column = Column(name, "", is_meant, "" if is_real else f"type {kind}")
+    if is_text and values is not None:
+        return cells.judged(column, values[: cells.EXAMPLES].to_pylist())
+    return column
 
 
 def select_fields(
     schema: pa.Schema, scan: Scan, options: ReadOptions, rows: bool, name: str
 ) -> Selection:
-    """Choose among a table's columns. Strings are judged by their first values."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    columns, texts = [], []
-    for i, field in enumerate(schema):
-        kind = field.type.value_type if types.is_dictionary(field.type) else field.type
-        is_real, is_text = (any(test(kind) for test in tests) for tests in (_REAL, _TEXT))
-        is_meant = not (is_text or types.is_temporal(kind) or field.name in index)
-        unit = (field.metadata or {}).get(b"units", b"").decode(errors="replace")
-        columns.append(Column(field.name, unit, is_meant, "" if is_real else f"type {kind}"))
-        if is_text and field.name not in index:
-            texts.append(i)
+    """Choose among a table's columns. Its strings are looked at unless the choice is by name."""
+    columns = list(map(describe, schema.names, schema.types))
+    texts = [i for i, column in enumerate(columns) if not column.is_candidate]
     if texts and not {str(wish) for wish in options.columns or [None]} <= set(schema.names):
         first = next((piece for piece in scan(texts) if len(piece[0])), ())
         for i, values in zip(texts, first, strict=False):
-            columns[i] = cells.judged(columns[i], values[: cells.EXAMPLES].to_pylist())
+            columns[i] = describe(columns[i].name, values.type, values)
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    columns = [c._replace(is_candidate=False) if c.name in index else c for c in columns]
     return select(columns, options, rows, name)
 
 
-def to_numpy(column: pa.Array | pa.ChunkedArray, name: str) -> np.ndarray:
+def to_numpy(column: Values, name: str) -> np.ndarray:
     """Numbers, without a copy where Arrow allows."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -52,9 +72,7 @@ def to_numpy(column: pa.Array | pa.ChunkedArray, name: str) -> np.ndarray:
     return values
 
 
-def assemble(
-    selection: Selection, piece: Sequence[pa.Array | pa.ChunkedArray], where: str
-) -> np.ndarray:
-    """One batch of the chosen columns."""
-    named = zip(piece, selection.names, strict=True)
-    return selection.assemble([to_numpy(part, f"{name!r} of {where}") for part, name in named])
+def vectors(selection: Selection, piece: Sequence[Values], where: str) -> list[np.ndarray]:
+    """The chosen columns, with which `piece` begins."""
+    named = zip(piece, selection.names, strict=False)
+    return [to_numpy(part, f"{name!r} of {where}") for part, name in named]

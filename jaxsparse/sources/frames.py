@@ -1,8 +1,9 @@
 """Tables in memory: dicts of arrays, and through Arrow those of pandas, Polars and others."""
 
-import functools
+import importlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,29 +17,29 @@ from .memory import as_array, content_digest, is_instance
 from .options import ReadOptions
 from .prefetch import batch_rows
 
+Scan = Callable[[], Iterable[Sequence[Batch]]]
+
 
 class FrameSource(Source):
     """A table whose chosen columns `scan` yields, as a list of vectors for each piece."""
 
-    def __init__(
-        self,
-        name: str,
-        selection: Selection,
-        scan: Callable[[], Iterable[Sequence[Batch]]],
-        assemble: Callable[[Sequence[Batch]], Batch],
-        length: int | None,
-    ) -> None:
-        self.name, self.selection, self.length = name, selection, length
-        self.scan, self.assemble = scan, assemble
+    def __init__(self, name: str, chosen: Selection, scan: Scan, length: int | None) -> None:
+        self.selection = self.chosen = chosen
+        self.name, self.scan, self.length = name, scan, length
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
+        if self._reached and not self.repeatable:
+            raise ValueError(f"{self.name} is a stream and can be read only once: pass a table")
         return self._counted(drop_rows(self._assembled(), start), start)
 
     def _assembled(self) -> Iterator[Batch]:
         for vectors in self.scan():
+            if not self.chosen.is_matrix:
+                yield vectors[0]
+                continue
             step = batch_rows((len(vectors),))  # a matrix is a copy, so make it in pieces
             for first in range(0, len(vectors[0]), step):
-                yield self.assemble([vector[first : first + step] for vector in vectors])
+                yield self.chosen.assemble([vector[first : first + step] for vector in vectors])
 
     def fingerprint(self) -> str | None:
         # A lazy query need not give its rows in the same order twice.
@@ -49,91 +50,97 @@ def open_frame(value: Any, options: ReadOptions, rows: bool, name: str) -> Sourc
     """Open a table or a single column, or return None if `value` is neither."""
     # A lone column is a vector whatever `rows` says, as a one-dimensional array is.
     if is_instance(value, "pyarrow", "Array", "ChunkedArray"):
-        value, rows = {"1": value}, False
-    elif is_instance(value, "pandas", "Series", "Index") or is_instance(value, "polars", "Series"):
-        value, rows = {"1" if value.name in (None, "") else value.name: value}, False
+        return _open_columns([("", value)], options, False, name)
+    if is_instance(value, "pandas", "Series", "Index") or is_instance(value, "polars", "Series"):
+        return _open_columns([(value.name, value)], options, False, name)
     if isinstance(value, Mapping) or is_instance(value, "pandas", "DataFrame"):
-        names, parts = [str(key) for key in value.keys()], [part for _, part in value.items()]  # noqa: SIM118
-        if not any(map(_needs_arrow, parts)):
-            return _open_arrays(names, parts, options, rows, name)
-        pa = checks.import_extra("pyarrow", "tables")
-        value = pa.table([_as_arrow(part) for part in parts], names)
-    is_lazy = is_instance(value, "polars", "LazyFrame") or is_instance(
-        value, "pyarrow.dataset", "Dataset"
-    )
-    if is_lazy or hasattr(value, "__arrow_c_stream__"):
-        return _open_arrow(value, options, rows, name)
+        return _open_columns(value.items(), options, rows, name)
+    if is_instance(value, "polars", "DataFrame"):
+        return _open_columns(value.to_dict().items(), options, rows, name)
+    if _is_query(value) or _is_dataset(value) or hasattr(value, "__arrow_c_stream__"):
+        return _open_stream(value, options, rows, name)
     return None
 
 
-def _needs_arrow(part: object) -> bool:
-    """Whether it is a library's column that NumPy could not hold as it is."""
-    if is_instance(part, "pandas", "Series", "Index"):
-        return not isinstance(dtype := part.dtype, np.dtype) or dtype.hasobject  # type: ignore[attr-defined]
-    return hasattr(part, "__arrow_c_stream__") or hasattr(part, "__arrow_c_array__")
+def _is_query(value: object) -> bool:
+    return is_instance(value, "polars", "LazyFrame")
 
 
-def _as_arrow(part: Any) -> Any:
-    import pyarrow as pa
-
-    if not is_instance(part, "pandas", "Series", "Index"):
-        return pa.chunked_array(part if hasattr(part, "__arrow_c_stream__") else [part])
-    try:
-        return pa.array(part.sparse.to_dense() if hasattr(part, "sparse") else part)
-    except (pa.ArrowException, OverflowError):  # mixed objects, which can be judged only as text
-        return pa.array(part.map(str))
+def _is_dataset(value: object) -> bool:
+    return is_instance(value, "pyarrow.dataset", "Dataset")
 
 
-def _open_arrays(
-    names: list[str], parts: list[object], options: ReadOptions, rows: bool, name: str
+def _arrow() -> ModuleType:
+    checks.import_extra("pyarrow", "tables")
+    return importlib.import_module(".arrow", __package__)
+
+
+def _open_columns(
+    items: Iterable[tuple[object, Any]], options: ReadOptions, rows: bool, name: str
 ) -> Source:
-    columns = []
-    for key, part in zip(names, parts, strict=True):
-        plain = np.asarray(part) if isinstance(part, list | tuple | str) else part
-        dtype = getattr(plain, "dtype", None)
-        column = Column.of_dtype(key, dtype) if isinstance(dtype, np.dtype) else Column(key)
-        if isinstance(plain, np.ndarray) and plain.dtype.kind in "OUT":
-            column = cells.judged(column, plain.ravel()[: cells.EXAMPLES].tolist())
-        columns.append(column)
-    selection = select(columns, options, rows, name)
-    vectors = [as_array(parts[i], False, name) for i in selection.indices]
+    columns, parts = [], []
+    for position, (label, part) in enumerate(items, 1):
+        key = str(position if label is None or label == "" else label)
+        dtype = getattr(part, "dtype", None)
+        is_plain = isinstance(dtype, np.dtype) and not dtype.hasobject
+        if not is_plain and (hasattr(part, "__arrow_c_stream__") or hasattr(part, "to_series")):
+            part = _arrow().from_column(part)
+        columns.append(_describe(key, part))
+        parts.append(part)
+    chosen = select(columns, options, rows, name)
+    vectors = [
+        _arrow().to_numpy(part, f"{key!r} of {name}")
+        if _is_arrow(part)
+        else as_array(part, False, name)
+        for key, part in zip(chosen.names, (parts[i] for i in chosen.indices), strict=True)
+    ]
     shapes = sorted({vector.shape for vector in vectors})
-    if selection.is_matrix and (len(shapes) > 1 or len(shapes[0]) > 1):
+    if chosen.is_matrix and (len(shapes) > 1 or len(shapes[0]) > 1):
         raise ValueError(f"the columns of {name} must be vectors of one length, got {shapes}")
-    return FrameSource(name, selection, lambda: [vectors], selection.assemble, shapes[0][0])
+    return FrameSource(name, chosen, lambda: [vectors], shapes[0][0])
 
 
-def _open_arrow(table: Any, options: ReadOptions, rows: bool, name: str) -> Source:
-    pa = checks.import_extra("pyarrow", "tables")
-    from . import arrow
+def _is_arrow(part: object) -> bool:
+    return is_instance(part, "pyarrow", "Array", "ChunkedArray")
 
-    length, unread = None, None
-    if is_instance(table, "polars", "LazyFrame"):
+
+def _describe(key: str, part: Any) -> Column:
+    if _is_arrow(part):
+        return _arrow().describe(key, part.type, part)
+    plain = np.asarray(part) if isinstance(part, list | tuple | str) else part
+    if not isinstance(getattr(plain, "dtype", None), np.dtype):
+        return Column(key)
+    column = Column.of_dtype(key, plain.dtype)
+    if plain.dtype.kind in "OUT":
+        return cells.judged(column, np.ravel(plain)[: cells.EXAMPLES].tolist())
+    return column
+
+
+def _open_stream(table: Any, options: ReadOptions, rows: bool, name: str) -> Source:
+    arrow, pa, unread = _arrow(), importlib.import_module("pyarrow"), None
+    length = getattr(table, "num_rows", None)
+    if _is_query(table):
         schema = pa.table(table.clear().collect()).schema
-    elif is_instance(table, "pyarrow.dataset", "Dataset"):
+    elif _is_dataset(table) or isinstance(table, pa.Table | pa.RecordBatch):
         schema = table.schema
-    elif isinstance(table, pa.Table | pa.RecordBatch) or is_instance(table, "polars", "DataFrame"):
-        table = pa.table(table)
-        schema, length = table.schema, len(table)
     else:
         unread = pa.RecordBatchReader.from_stream(table)
         schema, first = unread.schema, list(itertools.islice(filter(len, unread), 1))
 
-    def scan(indices: list[int]) -> Iterator[list[Any]]:
+    def scan(indices: Sequence[int]) -> Iterator[list[Any]]:
         names = [schema.field(i).name for i in indices]
-        pieces: Iterable[Any]
-        if unread:
-            pieces = (piece.select(indices) for piece in itertools.chain(first, unread))
-        elif length is not None:
-            pieces = [table.select(indices)]
-        elif is_instance(table, "polars", "LazyFrame"):
-            pieces = map(pa.table, table.select(names).collect_batches())
-        else:
-            pieces = table.to_batches(columns=names)
-        return (piece.columns for piece in pieces)
+        if _is_query(table):
+            return (pa.table(piece).columns for piece in table.select(names).collect_batches())
+        if _is_dataset(table):
+            return (piece.columns for piece in table.to_batches(columns=names))
+        pieces = itertools.chain(first, unread) if unread else pa.table(table).to_batches()
+        return (piece.select(indices).columns for piece in pieces)
 
     chosen = arrow.select_fields(schema, scan, options, rows, name)
-    assemble = functools.partial(arrow.assemble, chosen, where=name)
-    source = FrameSource(name, chosen, lambda: scan(list(chosen.indices)), assemble, length)
+
+    def vectors() -> Iterator[list[np.ndarray]]:
+        return (arrow.vectors(chosen, piece, name) for piece in scan(chosen.indices))
+
+    source = FrameSource(name, chosen, vectors, length)
     source.repeatable = unread is None
     return source

@@ -67,4 +67,5 @@ class ParquetSource(FileSource):
             yield from drop_rows(batches, start)
 
     def _assemble(self, record: pa.Table | pa.RecordBatch) -> np.ndarray:
-        return arrow.assemble(self.chosen, [record.column(key) for key in self.keys], self.name)
+        piece = [record.column(key) for key in self.keys]
+        return self.chosen.assemble(arrow.vectors(self.chosen, piece, self.name))

@@ -56,7 +56,7 @@ class TextSource(FileSource):
     def _parsed(self) -> Iterator[np.ndarray]:
         line, skipped = self.layout.start.line, self.gap
         ending: list[bytearray] = []  # the last two blocks with rows
-        workers, count = min(pa.cpu_count(), _MOST_WORKERS), len(self.chosen.indices)
+        workers = min(pa.cpu_count(), _MOST_WORKERS)
         spare: list[bytearray] = []  # fresh memory would cost a page fault for every 4 KiB
         for block, table in map_ahead(self._parse_quickly, self._blocks(spare), workers):
             if table is None:
@@ -68,7 +68,7 @@ class TextSource(FileSource):
             if table is not None and table.num_rows:
                 spare += ending[:-1]
                 ending = [*ending[-1:], block]
-                batch = arrow.assemble(self.chosen, table.columns[:count], self.name)
+                batch = self.chosen.assemble(arrow.vectors(self.chosen, table.columns, self.name))
                 yield batch.astype(np.float64, copy=False)
         tail = b"".join(block[-_TAIL_BYTES:] for block in ending)
         self.inspector.refuse_summary(self.layout.filler.sub(b"", _after_newlines(tail)))

@@ -126,6 +126,23 @@ def test_nulls_become_nan(read, column):
     assert_array_equal(read(column), [1, NAN, 0])
 
 
+def test_columns_that_are_not_chosen_may_be_anything(read):
+    gaps = pd.Series([1, None], dtype="Int64")
+    mixed = {"y": gaps, "image": np.ones((5, 2)), "rate": 5.0, "x": jnp.arange(2)}
+    assert_array_equal(read(mixed, column=["y", "x"]), [[1, 0], [NAN, 1]])
+    odd = pl.DataFrame({"y": [1, 2], "wide": pl.Series([1, 2], dtype=pl.Int128)})
+    assert read(odd, column="y").tolist() == [1, 2]
+    times = {"month": pd.period_range("2020", periods=2), "bin": pd.cut([1, 2], 2)}
+    assert read(pd.DataFrame({"y": [1, 2], **times})).tolist() == [1, 2]
+
+
+def test_an_arrow_stream_is_read_whole_and_only_once(read):
+    source = open_source(pa.table({"name": list("abc"), "y": [1, 2, 3]}).to_reader(1))
+    assert read(source).tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match="only once"):
+        read(source)
+
+
 def test_pytorch_tensors(read):
     torch = pytest.importorskip("torch")
     assert read(torch.tensor([1.0, 2.0], requires_grad=True)).tolist() == [1, 2]
