@@ -112,8 +112,10 @@ class HeaderFinder:
         if any(below[index:]) or index > self.numeric[-1] or (names[0] and self.numeric[0]):
             index = 0
         lines = range(self.rows[at].line, self.rows[min(last, at + 1)].next_line)
-        has_remarks = len(names) == self.width + 1 and bool(_REMARK.fullmatch(names[-1]))
-        return Header(last + 1 + bool(index), names, units, lines, index, has_remarks)
+        return Header(last + 1 + bool(index), names, units, lines, index, self._has_remarks(names))
+
+    def _has_remarks(self, names: list[str]) -> bool:
+        return len(names) == self.width + 1 and bool(_REMARK.fullmatch(names[-1]))
 
     def _without_words(self, first: int) -> Header:
         """The table has no header, or one of numbers, or one that does not fit its rows."""
@@ -167,17 +169,14 @@ class HeaderFinder:
         if not 0 <= at < len(self.rows):
             return []
         text = self.rows[at].text
-        if (
-            self.delimiter == cells.BLANKS
-            and text.count(" (") + text.count(" [")
-            and '"' not in text
-        ):
+        if self.delimiter == cells.BLANKS and re.match(r'[^"]* [(\[][^"]*$', text):
             joined = re.findall(r"\S+(?: [(\[][^)\]]*[)\]])?", text)  # "Time (s)" is one name
             if len(joined) == self.width:
                 return joined
         row = cells.split(text, self.delimiter)
-        below = "".join(other.text[:1] for other in self.rows[at : at + 3])
-        is_from_r = len(row) == self.width - 1 and at == 0 and below == '"""'
+        # R quotes its names, and has none for the quoted labels of its rows.
+        is_from_r = at == 0 and len(row) == self.width - 1
+        is_from_r = is_from_r and all(other.text[0] == '"' for other in self.rows[:3])
         return ["", *row] if is_from_r and self.delimiter != "," else row
 
     def _values(self, row: list[str]) -> list[str]:
@@ -191,9 +190,8 @@ class HeaderFinder:
     def _is_data(self, at: int) -> bool:
         values = self._values(row := self._cells(at))
         if len(row) != self.width:
-            return all(map(cells.is_number, row)) or (
-                at > 0 and self._named(at - 1, at - 1).has_remarks
-            )
+            has_remark = at > 0 and self._has_remarks(self._cells(at - 1))
+            return has_remark or all(map(cells.is_number, row))
         return any(map(cells.is_number, values)) and not any(map(cells.is_word, values))
 
     def _may_be_data(self, at: int) -> bool:

@@ -30,6 +30,7 @@ _REFUSED = {
         rb"TDSm|..:WFM#|:WFMP|.{0,40}WAVEDESC|AG[01]\d|RG0\d|ABF[ 2]|MDF {5}|GRIB|#[4-9]\d{4}",
     ),
 }
+_PRINTED = re.compile(rb"[^\0-\x08\x0e-\x1a]*")
 _LETTER = re.compile(rb"[A-Za-z<>_:]")
 _WORD = re.compile(_LETTER.pattern + b"{8,}")  # most formats begin with their own name
 
@@ -40,24 +41,19 @@ def find_format(file: File, options: ReadOptions) -> str:
         return str(options.format)
     head = file.head(4096)
     letters = head[2::2] if head.startswith(codecs.BOM_UTF16_LE) else head
-    is_text = re.fullmatch(rb"[^\0-\x08\x0e-\x1a]*", letters) and re.search(
-        rb"\d\W*[\r\n]", letters
-    )
+    is_text = _PRINTED.fullmatch(letters) and re.search(rb"\d\W*[\r\n]", letters)
     kinds = _READ if is_text else _READ | _REFUSED  # a table may begin with the word FORM
     shown = [kind for kind, (_, mark) in kinds.items() if re.match(mark, head, re.DOTALL)]
     named = [kind for kind, (ends, _) in (_READ | _REFUSED).items() if file.suffix in ends.split()]
-    # A zip file may be a .npz or a spreadsheet, and only its suffix tells.
-    found = next(
-        iter(named + shown if "an archive" in shown and "text" not in named else shown + named),
-        options.format,
-    )
+    is_zip = "an archive" in shown and "text" not in named  # its suffix tells what it holds
+    found = next(iter(named + shown if is_zip else shown + named), options.format)
     if options.dtype is not None and options.offset and found in (None, "wav", *_REFUSED):
         return "raw"  # the header has been allowed for
     if found in _READ:
         return found
     if options.dtype is None and not shown and (file.is_pipe or file.suffix == ".dat"):
         return "text"
-    if is_text and found is None:
+    if is_text:
         raise ValueError(f"{file.name} looks like text, not raw binary: give --format text")
     if found:
         raise ValueError(

@@ -5,6 +5,7 @@ import wave
 from pathlib import Path
 from xml.etree import ElementTree
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -86,6 +87,19 @@ def test_an_over_range_sign_is_counted_as_non_finite(shell):
     save_capture("run.csv", [1, "∞", 2, "-∞", 3])
     found = shell.json("accumulate run.csv --column 2 --nan-policy omit -o run.sums")
     assert (found["count"], found["non_finite"], found["cumulants"][1]) == (3, 2, 2)
+
+
+def test_a_checkpoint_notices_an_edit_behind_a_virtual_dataset(shell):
+    layout = h5py.VirtualLayout((100,), "f8")
+    with h5py.File("part.h5", "w") as file:
+        layout[:] = h5py.VirtualSource(file.create_dataset("y", data=np.arange(100.0)))
+    with h5py.File("all.h5", "w") as file:
+        file.create_virtual_dataset("y", layout)
+    command = "accumulate all.h5 --checkpoint kept.sums -o y.sums"
+    assert shell.json(command)["count"] == shell.json(command)["reading"]["rows"] == 100
+    with h5py.File("part.h5", "r+") as file:
+        file["y"][5] = -1
+    assert "changed" in shell.error(command)
 
 
 VALUES = np.int16([1, 2, 3, 4, 10])

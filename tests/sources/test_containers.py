@@ -160,6 +160,22 @@ def test_a_virtual_dataset_needs_its_sources(read, virtual, left):
         read(virtual)
 
 
+def test_a_virtual_dataset_does_not_hide_the_packing_of_a_source(read, virtual):
+    with h5py.File(virtual.with_name("1.h5"), "r+") as file:
+        file["y"].attrs["scale_factor"] = 0.5
+    with pytest.raises(ValueError, match=r"'1\.h5' has a scale_factor"):
+        read(virtual)
+
+
+def test_a_virtual_dataset_without_a_limit_is_refused(read, virtual):
+    endless, layout = slice(h5py.h5s.UNLIMITED), h5py.VirtualLayout((300,), "i8", (None,))
+    layout[endless] = h5py.VirtualSource("0.h5", "y", (300,), maxshape=(None,))[endless]
+    with h5py.File(virtual, "w") as file:
+        file.create_virtual_dataset("y", layout)
+    with pytest.raises(ValueError, match="read its sources"):
+        read(virtual)
+
+
 def test_the_fingerprint_covers_the_sources_of_a_virtual_dataset(virtual):
     before = open_source(virtual).fingerprint()
     assert open_source(virtual).fingerprint() == before
