@@ -14,8 +14,9 @@ from scipy import special
 
 from jaxsparse import checks
 from jaxsparse.laws.law import Law, require
+from jaxsparse.printing import printable, reading_lines
 from jaxsparse.recovery.rows import dense, matrix, same_width
-from jaxsparse.sources import open_source
+from jaxsparse.sources import Reading, ReadOptions, open_source
 
 _QUANTILES = (0.001, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 0.999)
 _PAIRS = 2**22  # counters for pairs of columns: enough for every pair of 2,048 columns
@@ -44,6 +45,7 @@ class DesignCheck:
     dimension: int
     confidence: float
     names: tuple[str, ...] | None = None
+    reading: Reading | None = None
 
     @property
     def passed(self) -> bool:
@@ -57,7 +59,7 @@ class DesignCheck:
 
     def __str__(self) -> str:
         def name(column: int) -> str:
-            return self.names[column] if self.names else str(column)
+            return printable(self.names[column]) if self.names else str(column)
 
         def some(words: Iterator[str], total: int) -> str:
             return ", ".join(itertools.islice(words, 8)) + ", ..." * (total > 8)
@@ -73,19 +75,21 @@ class DesignCheck:
             lines.append(f"  correlated ({total:,}): {some(pairs, len(self.pairs))}")
         if self.reach < self.dimension - 1:
             lines.append(f"  columns more than {self.reach:,} apart were not compared")
-        return "\n".join(lines)
+        return "\n".join([*lines, *reading_lines(self.reading)])
 
 
-def check_design(x: Any, law: Law, *, confidence: float = 0.99) -> DesignCheck:
+def check_design(x: Any, law: Law, *, confidence: float = 0.99, **read_options: Any) -> DesignCheck:
     """Test that every column of x follows `law`, and screen pairs of columns for correlation.
 
     Args:
         x: A dense or SciPy sparse matrix, a table, a path, or batches of independent rows.
         law: The law stated for each coordinate.
         confidence: The least probability that an x which follows the model passes.
+        **read_options: How to read files.
     """
     level = 1 - checks.fraction("confidence", confidence)
-    rng, source = np.random.default_rng(0x5EED), open_source(x, rows=True)
+    source = open_source(x, ReadOptions.of(read_options), rows=True)
+    rng = np.random.default_rng(0x5EED)
     counts, width = None, None
     for batch in map(matrix, source.batches()):
         width = same_width(batch, width)
@@ -108,6 +112,7 @@ def check_design(x: Any, law: Law, *, confidence: float = 0.99) -> DesignCheck:
         dimension=len(wrong_law),
         confidence=confidence,
         names=source.channel_names,
+        reading=source.reading,
     )
 
 

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 from jaxsparse import checks
+from jaxsparse.printing import reading_lines
 from jaxsparse.recovery.rows import Rows, dense, require_finite
+from jaxsparse.sources import Reading, ReadOptions
 
 MAX_WORK = 3 * 10**9  # supports to try, with `_STEM_WORK` more for each choice of all but two
 MAX_K = 16
@@ -35,12 +37,17 @@ class ExactRecovery:
     k: int
     tolerance: float
     """The relative error that was allowed in the labels."""
+    reading: tuple[Reading, ...] = ()
+    """What was read of x and of y."""
 
     @property
     def found(self) -> bool:
         return self.support is not None
 
     def __str__(self) -> str:
+        return "\n".join([self._finding(), *reading_lines(*self.reading)])
+
+    def _finding(self) -> str:
         if self.support is None or self.weights is None:
             return (
                 f"No {self.k}-sparse w gives these labels to within {self.tolerance:.1e}. "
@@ -51,7 +58,13 @@ class ExactRecovery:
 
 
 def recover_exact(
-    x: Any, y: Any = None, *, k: int, tolerance: float | None = None
+    x: Any,
+    y: Any = None,
+    *,
+    k: int,
+    tolerance: float | None = None,
+    y_column: str | int | None = None,
+    **read_options: Any,
 ) -> ExactRecovery:
     """Return the w with at most k weights for which y = x @ w, or the answer that there is none.
 
@@ -59,18 +72,19 @@ def recover_exact(
     A search past the size limit is refused, and so are rows too few to rule out a coincidence.
 
     Args:
-        x, y: As for `recover`.
+        x, y, y_column, **read_options: As for `recover`.
         k: The most weights to allow.
         tolerance: The relative error of a label. By default, 16 roundings of x's or y's float type.
     """
     k = checks.whole_number("k", k, 1, MAX_K)
-    design, labels, rounding = _load(Rows(x, y), k)
+    rows = Rows(x, y, y_column, ReadOptions.of(read_options))
+    design, labels, rounding = _load(rows, k)
     tolerance = 16 * rounding if tolerance is None else checks.fraction("tolerance", tolerance)
     used = np.flatnonzero(design.any(0))
     design = design[:, used]
     _require_rows(design, k, tolerance)
     if not labels.any():
-        return ExactRecovery(used[:0], np.empty(0), k, tolerance)
+        return ExactRecovery(used[:0], np.empty(0), k, tolerance, rows.reading)
     scales, label_scale = abs(design).max(0), abs(labels).max()
     for size in range(1, min(k, len(used)) + 1):
         fits = list(
@@ -83,8 +97,8 @@ def recover_exact(
             )
         for support, weights in fits:
             weights = weights * label_scale / scales[support]
-            return ExactRecovery(used[support], weights, k, tolerance)
-    return ExactRecovery(None, None, k, tolerance)
+            return ExactRecovery(used[support], weights, k, tolerance, rows.reading)
+    return ExactRecovery(None, None, k, tolerance, rows.reading)
 
 
 def max_columns(k: int) -> int:

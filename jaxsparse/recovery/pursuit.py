@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from jaxsparse import checks
+from jaxsparse.printing import reading_lines
 from jaxsparse.recovery import columns, subsets
 from jaxsparse.recovery.rows import Rows, dense, require_finite
+from jaxsparse.sources import Reading, ReadOptions
 
 MAX_K = 256
 _SPARE_ROUNDS = 3  # beyond k, in which a round could add one column at a time
@@ -38,6 +40,8 @@ class Recovery:
     dimension: int
     passes: int
     """How many times all of x was read."""
+    reading: tuple[Reading, ...] = ()
+    """What was read of x and of y."""
 
     def __str__(self) -> str:
         table = zip(self.support, self.weights, self.standard_errors, strict=True)
@@ -47,11 +51,14 @@ class Recovery:
                 f"in {self.passes} pass{'es' * (self.passes > 1)}",
                 *(f"  column {i:<8} {weight:>10.4g} ± {error:.2g}" for i, weight, error in table),
                 f"  intercept {self.intercept:.4g}, residual sd {self.residual_sd:.4g}",
+                *reading_lines(*self.reading),
             ]
         )
 
 
-def recover(x: Any, y: Any = None, *, k: int) -> Recovery:
+def recover(
+    x: Any, y: Any = None, *, k: int, y_column: str | int | None = None, **read_options: Any
+) -> Recovery:
     """Return the k columns of x that explain y best, with their signed weights.
 
     Args:
@@ -59,14 +66,18 @@ def recover(x: Any, y: Any = None, *, k: int) -> Recovery:
             Without `y`, batches of (x, y).
         y: The labels, as any source. Its batches need not line up with those of x.
         k: How many columns to choose, up to 256.
+        y_column: The column of y, where that is a table.
+        **read_options: How to read files. `column` and `channels` describe x alone.
 
     An array usually takes two passes and batches take four. Up to 64 + 8k columns take one.
     """
     k = checks.whole_number("k", k, 1, MAX_K)
-    reader, size = _Reader(Rows(x, y), k), 64 + 8 * k
+    rows = Rows(x, y, y_column, ReadOptions.of(read_options))
+    reader, size = _Reader(rows, k), 64 + 8 * k
     scores = reader.first_scores(size)
     if isinstance(scores, subsets.Gram):
-        return reader.choose(scores, np.arange(reader.width), None)[0]
+        found, _ = reader.choose(scores, np.arange(reader.width), None)
+        return replace(found, reading=rows.reading)
     best = None
     for rounds in itertools.count(1):
         shortlist = np.argpartition(scores, -size)[-size:]
@@ -80,7 +91,7 @@ def recover(x: Any, y: Any = None, *, k: int) -> Recovery:
             break
         best = found
         scores = reader.scores(best)
-    return replace(found, passes=reader.passes)
+    return replace(found, passes=reader.passes, reading=rows.reading)
 
 
 class _Reader:

@@ -1,12 +1,13 @@
 """Rows of x and their labels as aligned batches on the host."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from jaxsparse.sources import Batch, open_source
+from jaxsparse.sources import Batch, Reading, ReadOptions, Source, open_source
 from jaxsparse.sources.memory import ArraySource
 
 
@@ -19,7 +20,8 @@ class Rows:
         width: The number of columns, once a batch has been read.
     """
 
-    def __init__(self, x: Any, y: Any) -> None:
+    def __init__(self, x: Any, y: Any, y_column: str | int | None, options: ReadOptions) -> None:
+        self._options = options, dataclasses.replace(options, column=y_column, channels=None)
         self.width: int | None = None
         self._count: int | None = None
         if y is None:
@@ -28,9 +30,17 @@ class Rows:
             self._pairs, self._sources = x, None
             self.in_memory, self.repeatable = False, not isinstance(x, Iterator)
         else:
-            self._sources = open_source(x, rows=True), open_source(y)
+            self._sources = self._open(x, y)
             self.in_memory = all(isinstance(source, ArraySource) for source in self._sources)
             self.repeatable = all(source.repeatable for source in self._sources)
+
+    def _open(self, x: object, y: object) -> tuple[Source, Source]:
+        return open_source(x, self._options[0], rows=True), open_source(y, self._options[1])
+
+    @property
+    def reading(self) -> tuple[Reading, ...]:
+        """What was read of x and of y; nothing for batches of (x, y)."""
+        return tuple(source.reading for source in self._sources or ())
 
     def __iter__(self) -> Iterator[tuple[Batch, np.ndarray]]:
         count = 0
@@ -53,7 +63,7 @@ class Rows:
         for pair in self._pairs:
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise TypeError(f"without y, each batch must be (x, y), got {type(pair).__name__}")
-            x, y = open_source(pair[0], rows=True), open_source(pair[1])
+            x, y = self._open(*pair)
             yield from _aligned(x.batches(), y.batches())
 
 

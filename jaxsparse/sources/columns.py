@@ -65,7 +65,7 @@ def _held(dtype: np.dtype) -> str:
 
 def require_resolved(integers: np.ndarray, name: str) -> None:
     """Refuse integers, now in float64, that differ mostly in the digits that were rounded off."""
-    low, high = (ends.reduce(integers, None, initial=np.nan) for ends in (np.fmin, np.fmax))
+    low, high = (float(end.reduce(integers, None, initial=np.nan)) for end in (np.fmin, np.fmax))
     if (size := max(-low, high)) > 2**53 and high - low < size / 2**30:
         raise ValueError(
             f"{name} has integers near {size:.3g} that differ by too little for float64 to tell "

@@ -154,7 +154,9 @@ class HeaderFinder:
         if len(row) == self.width and any(map(cells.is_word, self._values(row))):
             return True
         indexed = len(list(itertools.takewhile("".__eq__, row)))
-        if not (below and row[indexed:] and all(map(str.isdecimal, row[indexed:]))):
+        if not (
+            below and row[indexed:] and all(re.fullmatch(r"\d{1,9}", c) for c in row[indexed:])
+        ):
             return False
         numbers = list(map(int, row[indexed:]))
         steps = {b - a for a, b in itertools.pairwise(numbers)}
