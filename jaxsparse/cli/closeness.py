@@ -31,6 +31,14 @@ def command(
             "difference counts, and 'same' needs a bound within 0.1.",
         ),
     ] = None,
+    rate_tolerance: Annotated[
+        float | None,
+        Option(
+            metavar="DIFFERENCE",
+            help="Instead, a difference in any one column's rate that does not matter. "
+            "It holds for correlated columns too.",
+        ),
+    ] = None,
     alpha: Annotated[float, Option(metavar="P", help="The false-alarm rate.")] = 0.05,
     independent: Independent = False,
     correction: Annotated[
@@ -50,6 +58,7 @@ def command(
         first,
         second,
         tolerance=tolerance,
+        rate_tolerance=rate_tolerance,
         alpha=alpha,
         independent=independent,
         correction=correction,

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from jaxsparse import alignment
+from jaxsparse import alignment, programs
 from jaxsparse.kernels.bit_counts import DEPTH, folded_lane_counts, lane_counts
 from jaxsparse.stream import devices
 
@@ -41,10 +41,13 @@ class BitCounter:
         elif np.ma.is_masked(batch):
             row, column = np.argwhere(batch.mask)[0]
             self._refuse("a missing value", row, column)
-        elif devices.on_host(batch):
-            self._add_host(np.asarray(batch))
         else:
-            self._add_resident(batch)
+            # Without x64, 1 + 1e-9 and 2^32 + 1 would both arrive as 1.
+            with programs.own_settings(x64=batch.dtype.itemsize == 8):
+                if devices.on_host(batch):
+                    self._add_host(np.asarray(batch))
+                else:
+                    self._add_resident(batch)
 
     def result(self, names: tuple[str, ...] | None) -> BitCounts:
         """Hand over the counts. Nothing may be added afterwards."""
@@ -112,8 +115,7 @@ class BitCounter:
                 f"{self._name} spans several processes: count each process's rows, then merge"
             )
         shards = [shard for shard in rows.addressable_shards if shard.replica_id == 0]
-        with jax.enable_x64(rows.dtype.itemsize == 8):
-            results = [_resident_kernel(shard.data, BUCKETS) for shard in shards]
+        results = [programs.run(lane_counts, shard.data, lanes=BUCKETS) for shard in shards]
         if any(np.asarray(result).min() < 0 for result in results):
             return self._add_with_numpy(np.asarray(rows))
         for shard, result in zip(shards, results, strict=True):
@@ -163,20 +165,12 @@ class BitCounter:
 def _launch(window: np.ndarray, lanes: int) -> jax.Array:
     if window.dtype == bool:
         window = window.view(np.uint8)
-    # Without x64, 1 + 1e-9 and 2^32 + 1 would both arrive as 1.
-    with jax.enable_x64(window.itemsize == 8):
-        if devices.local_rows().num_devices == 1 and jax.default_backend() == "cpu":
-            cover, offset = alignment.aligned_cover(window)
-            return _covered_kernel(cover, np.int32(offset), (lanes, window.shape[1]))
-        return _spread_kernel(jax.device_put(window, devices.local_rows()), lanes)
+    if devices.local_rows().num_devices == 1 and jax.default_backend() == "cpu":
+        cover, offset = alignment.aligned_cover(window)
+        shape = lanes, window.shape[1]
+        return programs.run(folded_lane_counts, cover, np.int32(offset), shape=shape)
+    return programs.run(_spread_counts, jax.device_put(window, devices.local_rows()), lanes=lanes)
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _spread_kernel(rows: jax.Array, lanes: int) -> jax.Array:
+def _spread_counts(rows: jax.Array, lanes: int) -> jax.Array:
     return devices.over_local_devices(functools.partial(lane_counts, lanes=lanes))(rows)
-
-
-_resident_kernel = jax.jit(lane_counts, static_argnums=1)
-_covered_kernel = jax.jit(
-    folded_lane_counts, static_argnums=2, compiler_options={"xla_cpu_prefer_vector_width": 512}
-)

@@ -45,12 +45,11 @@ def extreme_pvalue(null: Hypergeometric, smallest: float) -> float:
 
 def adjust(pvalues: np.ndarray, correction: str) -> np.ndarray:
     """Adjust ascending p-values for the false discovery rate, or by Holm's method."""
-    count = len(pvalues)
-    if correction == "holm":
-        adjusted = np.maximum.accumulate(pvalues * np.arange(count, 0, -1))
-    else:
-        adjusted = np.minimum.accumulate((pvalues * count / np.arange(1, count + 1))[::-1])[::-1]
-    return np.minimum(adjusted, 1)
+    if correction == "holm" or len(pvalues) < 2:
+        return np.minimum(np.maximum.accumulate(pvalues * np.arange(len(pvalues), 0, -1)), 1)
+    from scipy import stats  # slow to import, and only an alarm needs it
+
+    return stats.false_discovery_control(pvalues)
 
 
 def _doubled_tails(probabilities: np.ndarray) -> np.ndarray:

@@ -69,3 +69,10 @@ def test_bad_input_exits_2_with_one_line(line, cause):
     result = run(line)
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert cause in result.stderr
+
+
+def test_a_rate_tolerance_reaches_the_test():
+    quiet = json.loads(run("closeness a?.csv b.csv --json --rate-tolerance 0.5").stdout)
+    assert (quiet["verdict"], quiet["rate_tolerance"], quiet["likeliest"]) == ("same", 0.5, [])
+    alarm = json.loads(run("closeness a?.csv b.csv --json --rate-tolerance 0.1").stdout)
+    assert (alarm["verdict"], alarm["likeliest"][0]["name"]) == ("different", "[red]y")
