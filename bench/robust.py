@@ -1,10 +1,11 @@
 """Errors and times of the robust means.
 
-python -m bench.robust [errors] [clean] [depth] [speed] [peers] [large]
+python -m bench.robust [errors] [clean] [depth] [speed] [peers] [large] [widths] [bit_widths]
 
 With no name, every study runs. The status is 1 if a figure misses its gate.
 """
 
+import resource
 import sys
 import tempfile
 import time
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.timing import hardware, installed, race, seconds
+from jaxsparse import count_bits
 from jaxsparse.robust import contaminated_sample, robust_mean, tukey_depth
 from jaxsparse.sources import ReadOptions
 from tests.robust.columns import CLEAN, shift_in_errors
@@ -109,6 +111,9 @@ def speed():
         report(f"d={width}, default, first call", seconds(calls["default"]))
         for name, taken in race(calls, rounds=3).items():
             report(f"d={width}, {name}", taken)
+    for shape, settings in (((32, 10**6), {}), ((2000, 3072), {}), ((20, 8192), {"covariance": 1})):
+        rows = np.random.default_rng(SEEDS[0]).standard_normal(shape)
+        report(f"{shape}, first call", seconds(lambda r=rows, s=settings: robust_mean(r, **s).mean))
     rows = contaminated_sample(100_000, 2, seed=SEEDS[0]).rows
     taken = race({"tukey": lambda: robust_mean(rows, method="tukey").mean}, rounds=3)
     report("2-D Tukey median of 100,000 rows", taken["tukey"], 0.4)
@@ -155,11 +160,37 @@ def large(count=2**22, width=32):
         report("error", np.linalg.norm(result.mean), 0.01, digits=4)
 
 
-STUDIES = {study.__name__: study for study in (speed, errors, clean, depth, peers, large)}
+def _growth(call, count):
+    peaks = []
+    for width in range(100, 100 + count):
+        call(width)
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    half = count // 2
+    report(f"MiB after {half} widths", peaks[half - 1], digits=0)
+    report(f"MiB for each of {half} more", (peaks[-1] - peaks[half - 1]) / half, 0.5, digits=2)
+
+
+def widths():
+    """Peak memory over many widths of `robust_mean`."""
+    rng = np.random.default_rng(SEEDS[0])
+    _growth(lambda width: robust_mean(rng.standard_normal((700, width))), 300)
+
+
+def bit_widths():
+    """The same for `count_bits`, on streams long enough to compile for."""
+    bits = np.zeros(2**25, bool)
+    _growth(lambda width: count_bits(bits[: len(bits) // width * width].reshape(-1, width)), 300)
+
+
+def run(*studies):
+    """Run the studies that the command line names, or all of them."""
+    named = {study.__name__: study for study in studies}
+    print(hardware())
+    for name in sys.argv[1:] or named:
+        print(named[name].__doc__)
+        named[name]()
+    sys.exit(bool(misses))
+
 
 if __name__ == "__main__":
-    print(hardware())
-    for name in sys.argv[1:] or STUDIES:
-        print(STUDIES[name].__doc__)
-        STUDIES[name]()
-    sys.exit(bool(misses))
+    run(bit_widths, widths, speed, errors, clean, depth, peers, large)

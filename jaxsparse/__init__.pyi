@@ -16,6 +16,7 @@ from .recovery.pursuit import Recovery as Recovery
 from .recovery.pursuit import recover as recover
 from .robust import RobustMean as RobustMean
 from .robust import contaminated_sample as contaminated_sample
+from .robust import robust_aggregate as robust_aggregate
 from .robust import robust_mean as robust_mean
 from .robust import tukey_depth as tukey_depth
 from .saving import load as load

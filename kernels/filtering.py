@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 # Histogram bins are even in asinh(STRETCH * value): 0.004 wide near 0, 1.6% wide out to 2,750.
 BINS = 1280
@@ -19,8 +20,8 @@ class Block(NamedTuple):
     """Float32 `rows` of shape (n, d), with `weights` and `scores` of shape (n,)."""
 
     rows: jax.Array
-    weights: jax.Array
-    scores: jax.Array
+    weights: jax.Array | np.ndarray
+    scores: jax.Array | np.ndarray
 
 
 class View(NamedTuple):
@@ -37,7 +38,7 @@ class View(NamedTuple):
     score_centre: jax.typing.ArrayLike
 
 
-def _product(a: jax.Array, b: jax.typing.ArrayLike) -> jax.Array:
+def _product(a: jax.typing.ArrayLike, b: jax.typing.ArrayLike) -> jax.Array:
     return jnp.matmul(a, b, precision="highest")
 
 
@@ -97,7 +98,16 @@ def histograms(block: Block, view: View) -> jax.Array:
     return table.reshape(1, -1, BINS).astype(block.weights.dtype) / unit
 
 
+def _factors(block: Block, view: View, keep: jax.Array) -> jax.Array:
+    return keep.ravel().at[_cells(block, view)].get(mode="promise_in_bounds")
+
+
 def thin(block: Block, view: View, keep: jax.Array) -> jax.Array:
     """Multiply each weight by the least of its features' factors in `keep`, shape (k + 1, BINS)."""
-    factors = keep.ravel().at[_cells(block, view)].get(mode="promise_in_bounds")
-    return block.weights * factors.min(axis=1)
+    return block.weights * _factors(block, view, keep).min(axis=1)
+
+
+def losses(block: Block, view: View, keep: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Σ v·x and Σ v·x² for each feature, where v is the weight that its factors would remove."""
+    lost = (block.weights[:, None] * (1 - _factors(block, view, keep))).T
+    return _product(lost, block.rows)[None], _product(lost, block.rows * block.rows)[None]

@@ -1,15 +1,16 @@
 """The cover learner: try every Gaussian on a grid, and keep the one that fits the rows best."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxsparse.kernels import halfspaces
 
 from .adaptive import adaptive_filter
-from .frame import random_directions, supplied_frame
+from .chance import random_directions
+from .frame import supplied_frame
+from .launching import launch
 from .passes import WeightedRows, view
 from .result import Estimate
 from .table import Table
@@ -24,14 +25,13 @@ _SINGULAR = (
 )
 
 
-@jax.jit
 def _worst_fits(candidates: jax.Array, directions: jax.Array, cdfs: jax.Array) -> jax.Array:
     shifts, points = jnp.asarray(_SHIFTS), jnp.asarray(_POINTS)
     distances = halfspaces.kolmogorov_distances(cdfs, points, shifts)
     return halfspaces.worst_distances(candidates, directions, shifts, distances)
 
 
-def cover_learner(table: Table, contamination: float, covariance: Any) -> Estimate:
+def cover_learner(table: Table, contamination: float, covariance: ArrayLike | None) -> Estimate:
     width = table.width
     if width > MAX_COLUMNS:
         raise ValueError(
@@ -51,7 +51,7 @@ def cover_learner(table: Table, contamination: float, covariance: Any) -> Estima
     cdfs = histograms.below(points)[:-1] / max(histograms.total[0], 1)
 
     grid = np.stack(np.meshgrid(*[_GRID] * width), axis=-1).reshape(-1, width)
-    fits = np.asarray(_worst_fits(*(a.astype(np.float32) for a in (grid, directions, cdfs))))
+    fits = launch(_worst_fits, *(a.astype(np.float32) for a in (grid, directions, cdfs)))
     # A cluster can make many candidates fit equally badly: take the one nearest the median.
     tied = grid[fits == fits.min()]
     best = tied[np.argmin(np.linalg.norm(tied, axis=1))]

@@ -11,10 +11,11 @@ from .adaptive import adaptive_filter
 from .contamination import checked_contamination
 from .cover import cover_learner
 from .medians import coordinate_median, geometric_median, sample_mean
-from .result import RobustMean
+from .result import Estimate, RobustMean
 from .spectral import spectral_filter
 from .table import Table
 from .tukey import tukey_median
+from .wide import wide_filter
 
 # These need neither the contamination nor a covariance.
 _CENTRES = {
@@ -24,6 +25,7 @@ _CENTRES = {
     "tukey": tukey_median,
 }
 METHODS = ("filter", *_CENTRES, "cover")
+MAX_ORDER = 2**14  # of the covariance or the Gram matrix that a filter decomposes
 
 
 def robust_mean(
@@ -45,7 +47,8 @@ def robust_mean(
             four columns) or "mean".
         covariance: For "filter" and "cover": the good rows' variance, a variance per column, or
             their covariance matrix. Give it only for light-tailed data. By default it is
-            estimated, and the columns may have any scale, correlation or shape.
+            estimated, and the columns may have any scale, correlation or shape. With no more rows
+            than columns it cannot be, and rows are compared by distance in the columns' own units.
         options: How to read a file.
         memory: The bytes that one copy of the data may take; larger data is read repeatedly.
             By default 256 MiB, or enough for an array that is in memory already.
@@ -66,10 +69,8 @@ def robust_mean(
         found = _CENTRES[method](table)
     elif method == "cover":
         found = cover_learner(table, contamination, covariance)
-    elif covariance is None:
-        found = adaptive_filter(table, contamination)
     else:
-        found = spectral_filter(table, contamination, covariance)
+        found = _filter(table, contamination, covariance)
 
     non_finite = table.count - table.usable
     note = f" Rows left out for a missing or infinite value: {non_finite:,}." if non_finite else ""
@@ -82,7 +83,23 @@ def robust_mean(
         count=table.count,
         non_finite=non_finite,
         removed=float(1 - kept / table.usable),
+        doubtful=found.doubtful,
+        shift=np.zeros(table.width) if found.shift is None else found.shift,
         weights=found.weights,
         depth=found.depth,
         names=table.names,
     )
+
+
+def _filter(table: Table, contamination: float, covariance: ArrayLike | None) -> Estimate:
+    if min(table.usable, table.width) > MAX_ORDER:
+        raise ValueError(
+            f"the filter takes at most {MAX_ORDER:,} columns or at most {MAX_ORDER:,} rows, got "
+            f"{table.usable:,} rows of {table.width:,}: use the method 'geometric-median'"
+        )
+    wide = table.usable <= table.width
+    if wide and (covariance is None or table.width > MAX_ORDER):
+        table.require_fit(table.width, "a filter of more columns than rows", "geometric-median")
+    if covariance is not None:
+        return spectral_filter(table, contamination, covariance)
+    return (wide_filter if wide else adaptive_filter)(table, contamination)

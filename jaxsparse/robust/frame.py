@@ -1,20 +1,26 @@
 """Coordinates in which float32 is enough: centred and scaled in float64, on the host."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
+
+from .chance import normal_noise
 
 # Noise of this many lattice steps smooths a discrete column into one hump.
 _DITHER = 0.6
 # Added to a supplied correlation matrix, so that duplicated columns can be whitened.
 _RIDGE = 1e-10
+# Directions in which unit rows have less energy than this are float64's rounding.
+_FLAT = 1e-11
+# The default filter never removes more than this many times the contamination.
+_CAP = 1.8
 
 
 @dataclasses.dataclass(frozen=True)
 class Frame:
-    """The map z = ((x - centre) / scale + dither * noise) @ whiten.
+    """The map z = ((x - centre) / scale + dither * noise) @ whiten @ basis.
 
     Attributes:
         centre: Shape (d,).
@@ -23,6 +29,7 @@ class Frame:
         dither: The sd of the noise added to each column, or None. It decides which rows look
             odd, and never enters a mean.
         pinned: The columns that are constant except in a share of rows that could all be bad.
+        basis: Orthonormal columns that span the rows of a wide table, or None for all axes.
     """
 
     centre: np.ndarray
@@ -30,21 +37,42 @@ class Frame:
     whiten: np.ndarray | None = None
     dither: np.ndarray | None = None
     pinned: tuple[int, ...] = ()
+    basis: np.ndarray | None = None
 
-    def enter(self, rows: np.ndarray, seed: int = 0) -> np.ndarray:
-        """The rows in this frame, in float64. Values that overflow become infinite."""
+    @property
+    def width(self) -> int:
+        """The number of coordinates in this frame."""
+        return len(self.centre) if self.basis is None else self.basis.shape[1]
+
+    def enter(self, rows: np.ndarray, ranks: np.ndarray | None = None) -> np.ndarray:
+        """The rows in this frame, in float64. Values that overflow become infinite.
+
+        Given their `ranks` in the table, the rows are dithered.
+        """
         with np.errstate(over="ignore", invalid="ignore"):
             z = rows - self.centre
             z /= self.scale
-            if self.dither is not None:
+            if self.dither is not None and ranks is not None:
                 noisy = np.flatnonzero(self.dither)
-                noise = own_rng("dither", seed).standard_normal((len(z), len(noisy)))
-                z[:, noisy] += noise * self.dither[noisy]
-            return z if self.whiten is None else z @ self.whiten
+                z[:, noisy] += normal_noise(ranks, len(noisy)) * self.dither[noisy]
+            z = z if self.whiten is None else z @ self.whiten
+            return z if self.basis is None else z @ self.basis
 
     def displacement(self, z: np.ndarray) -> np.ndarray:
         """A step in this frame, in the data's own units."""
+        z = z if self.basis is None else self.basis @ z
         return self.scale * (z if self.whiten is None else np.linalg.solve(self.whiten, z))
+
+    def spanning(self, rows: np.ndarray) -> "Frame":
+        """This frame cut down to the span of a few wide rows, found from their Gram matrix."""
+        z = self.enter(rows)
+        z[~np.isfinite(z).all(axis=1)] = 0
+        # At unit length, a far row cannot drown the others in rounding.
+        z /= np.maximum(np.abs(z).max(axis=1, keepdims=True), 1e-300)
+        z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1)
+        values, vectors = np.linalg.eigh(z @ z.T)
+        inverse = np.where(values > _FLAT, 1 / np.sqrt(np.maximum(values, _FLAT)), 0)
+        return dataclasses.replace(self, basis=z.T @ (vectors * inverse))
 
 
 def core_share(contamination: float) -> float:
@@ -62,7 +90,17 @@ def most_bad(contamination: float, count: float) -> float:
     return contamination * count + 3 * np.sqrt(contamination * (1 - contamination) * count)
 
 
-def supplied_frame(sample: np.ndarray, covariance: Any) -> Frame:
+def largest_bad_group(contamination: float, count: float) -> float:
+    """The same for a group that a cut removes: the margin covers the good rows among the bad."""
+    return 1.1 * most_bad(contamination, count)
+
+
+def most_removed(contamination: float, count: float) -> float:
+    """The cap on the weight that the default filter removes."""
+    return min(_CAP * contamination, 0.6) * count
+
+
+def supplied_frame(sample: np.ndarray, covariance: ArrayLike) -> Frame:
     """Whiten by a variance, a vector of variances or a matrix; centre at the coordinate median."""
     width = sample.shape[1]
     matrix = np.asarray(covariance, dtype=np.float64)
@@ -148,14 +186,20 @@ def _spike_steps(away: np.ndarray, contamination: float) -> tuple[np.ndarray, np
     counts = (away == 1).sum(axis=0) >= 0.1 * moved.sum(axis=0)
     for column in np.flatnonzero(~counts):
         sure, values = trusted[:, column], away[moved[:, column], column]
-        typical = np.median(sure[sure > 0] if sure.any() else values)
+        typical = _lower_median(sure[sure > 0] if sure.any() else values)
         counts[column] = typical == 1
         # Leaving rows out cut off the good values' own tail too: take it back, within reason.
-        steps[column] = max(typical, np.median(values[values <= 30 * typical]))
+        steps[column] = max(typical, _lower_median(values[values / 30 <= typical]))
     # Other rare values are doubtful, unless too many rows have one for all of them to be bad: then
     # the data is sparse.
+    allowed = min(allowed, most_removed(contamination, count))
     doubtful = (moved.sum(axis=0) <= allowed) & ~counts
     return steps, doubtful & (moved[:, doubtful].any(axis=1).sum() <= allowed)
+
+
+def _lower_median(values: np.ndarray) -> float:
+    """Averaging the middle two could overflow."""
+    return float(np.sort(values)[(len(values) - 1) // 2])
 
 
 def _sorted_columns(rows: np.ndarray) -> np.ndarray:
@@ -163,14 +207,3 @@ def _sorted_columns(rows: np.ndarray) -> np.ndarray:
     columns = rows.T.copy()
     columns.sort(axis=1)
     return columns
-
-
-def own_rng(purpose: str, seed: int = 0) -> np.random.Generator:
-    """A fixed stream. A plain seed would repeat the very numbers of a user's simulated data."""
-    return np.random.default_rng([seed, *purpose.encode()])
-
-
-def random_directions(width: int, count: int) -> np.ndarray:
-    """Unit columns, the same on every call."""
-    directions = own_rng("directions").standard_normal((width, count))
-    return directions / np.linalg.norm(directions, axis=0)

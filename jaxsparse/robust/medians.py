@@ -11,7 +11,8 @@ _MAX_STEPS = 300
 
 
 def sample_mean(table: Table) -> Estimate:
-    centre = table.sample[0]
+    usable = (block[usable_rows(block)] for _, block in table.blocks())
+    centre = next(rows[0] for rows in usable if len(rows)).astype(np.float64)
     total = sum(np.ones(len(offsets)) @ offsets for offsets in _offsets(table, centre))
     return Estimate(
         centre + total / table.usable, "The plain mean: one bad row can move it at will."

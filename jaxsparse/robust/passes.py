@@ -1,12 +1,12 @@
 """A table with a weight and a score on each row, and the passes that a filter makes over it."""
 
-import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from jaxsparse import programs
 from jaxsparse.alignment import aligned_empty
 from jaxsparse.kernels import filtering
 from jaxsparse.kernels.filtering import Block, View
@@ -14,20 +14,33 @@ from jaxsparse.stream.devices import local_rows, over_local_devices
 
 from .frame import Frame
 from .histograms import Histograms
+from .launching import launch
 from .table import Table, strips
 
 # Squares of anything larger could overflow float32 when a block is added up.
 _FARTHEST = 1e15
 
 
-@functools.cache
-def _compiled(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    return jax.jit(over_local_devices(kernel))
+class Moments(NamedTuple):
+    """The total weight, and the weighted mean and covariance in the frame."""
+
+    total: float
+    mean: np.ndarray
+    scatter: np.ndarray
 
 
-def _added(parts: jax.Array) -> np.ndarray:
+def _spread(block: Block, *shared: object, kernel: Callable[..., object]) -> object:
+    return over_local_devices(kernel)(block, *shared)
+
+
+def _added(parts: np.ndarray) -> np.ndarray:
     """The sum of the devices' parts."""
-    return np.asarray(parts).sum(axis=0, dtype=np.float64)
+    return parts.sum(axis=0, dtype=np.float64)
+
+
+def _coarse(width: int) -> int:
+    """Round up by an eighth at most, so that similar widths share their compiled kernels."""
+    return width + -width % 2 ** max(width.bit_length() - 4, 0)
 
 
 def view(centre: np.ndarray, directions: np.ndarray, score_centre: float = 0.0) -> View:
@@ -39,101 +52,118 @@ class WeightedRows:
     """The rows of a table in a frame: on the device if they fit in memory, else read each pass.
 
     Rows start with the weight 1, or 0 if they are not finite or lie beyond `radius`. `thin` and
-    `score` make no pass of their own: they are carried out during the next one.
-
-    Attributes:
-        weights: One per row, up to date after every pass.
+    `score` make no pass of their own: they are carried out, in order, during the next one.
     """
 
     def __init__(self, table: Table, frame: Frame, radius: float = _FARTHEST) -> None:
         self.table, self.frame, self._radius = table, frame, radius
-        self.weights, self._scores = table.per_row(), table.per_row()
-        self._resident: list[tuple[slice, jax.Array]] | None = None
-        self._thinning: tuple[View, np.ndarray] | None = None
-        self._scoring: View | None = None
+        self._width = _coarse(frame.width)
+        self._weights, self._scores = table.per_row(), table.per_row()
+        self._near: list[tuple[slice, np.ndarray]] = []  # the first weights, as packed bits
+        self._resident: list[tuple[np.ndarray, jax.Array]] | None = None
+        self._waiting: list[tuple[View, np.ndarray | None]] = []
 
     def thin(self, features: View, keep: np.ndarray) -> None:
         """Multiply each weight by the least entry of `keep` among its features' bins."""
-        self._thinning = features, keep.astype(np.float32)
+        self._waiting.append((self._widened(features), keep.astype(np.float32)))
 
     def score(self, features: View) -> None:
         """Score each row by the length of its projections."""
-        self._scoring = features
+        more = _coarse(count := np.shape(features.directions)[1]) - count
+        self._waiting.append((self._widened(features, more), None))
 
-    def moments(self) -> tuple[float, np.ndarray, np.ndarray]:
-        """The total weight, and the weighted mean and covariance in the frame."""
-        total, first, second = 0.0, np.zeros(self.table.width), np.zeros((self.table.width,) * 2)
+    def restart(self) -> None:
+        """Undo all thinning."""
+        self._waiting = []
+        for place, bits in self._near:
+            self._weights[place] = np.unpackbits(bits, count=place.stop - place.start)
+
+    def weights(self) -> np.ndarray:
+        """One per row. The array is the one that later thinning changes."""
+        if self._waiting:
+            for _ in self._blocks():
+                pass
+        return self._weights
+
+    def moments(self) -> Moments:
+        width = self.frame.width
+        total, first, second = 0.0, np.zeros(width), np.zeros((width, width))
         for block in self._blocks():
-            sums, products = _compiled(filtering.moments)(block)
+            sums, products = launch(_spread, block, kernel=filtering.moments)
             total += float(np.asarray(block.weights).sum(dtype=np.float64))
-            first += _added(sums)
-            second += _added(products)
+            first += _added(sums)[:width]
+            second += _added(products)[:width, :width]
         mean = first / (total or 1.0)
-        return total, mean, second / (total or 1.0) - np.outer(mean, mean)
+        return Moments(total, mean, second / (total or 1.0) - np.outer(mean, mean))
 
     def pull(self, features: View) -> np.ndarray:
         """The way each feature's far rows lie from the centre, shape (d, features)."""
-        out = np.zeros((self.table.width, np.shape(features.directions)[1] + 1))
-        for block in self._blocks():
-            force, moment = _compiled(filtering.pull)(block, features)
-            out += _added(moment).T - np.outer(features.centre, _added(force))
-        return out
+        force, moment = self._sums(filtering.pull, self._widened(features))
+        return moment.T[: self.frame.width] - np.outer(features.centre, force)
 
     def histograms(self, features: View) -> Histograms:
-        mass = np.zeros((np.shape(features.directions)[1] + 1, filtering.BINS))
+        return Histograms(*self._sums(filtering.histograms, self._widened(features)))
+
+    def losses(self, features: View, keep: np.ndarray) -> list[np.ndarray]:
+        """The sums, and sums of squares, of what each feature's row of `keep` would remove."""
+        found = self._sums(filtering.losses, self._widened(features), keep.astype(np.float32))
+        return [sums[:, : self.frame.width] for sums in found]
+
+    def _widened(self, features: View, directions: int = 0) -> View:
+        """With zeros for the blocks' padding, and for so many more directions."""
+        columns = 0, self._width - self.frame.width
+        return features._replace(
+            centre=np.pad(features.centre, columns),
+            directions=np.pad(features.directions, (columns, (0, directions))),
+        )
+
+    def _sums(self, kernel: Callable[..., object], *shared: View | np.ndarray) -> list[np.ndarray]:
+        """Each of a kernel's outputs, added up over the table."""
+        totals: list[np.ndarray] = []
         for block in self._blocks():
-            mass += _added(_compiled(filtering.histograms)(block, features))
-        return Histograms(mass)
-
-    def mean(self) -> tuple[np.ndarray, float]:
-        """The weighted mean in the data's own units, computed in float64.
-
-        Rows that differ in a pinned column lose their weight first; that loss is returned too.
-        """
-        centre, pinned = self.frame.centre, list(self.frame.pinned)
-        total, lost, sums = 0.0, 0.0, np.zeros(self.table.width)
-        for place, block in self.table.blocks():
-            weights = self.weights[place]
-            strays = (block[:, pinned] != centre[pinned]).any(axis=1)
-            lost += float(weights[strays].sum())
-            weights[strays] = 0
-            total += float(weights.sum(dtype=np.float64))
-            for strip in strips(block):
-                with np.errstate(over="ignore"):
-                    offsets = block[strip] - centre
-                offsets[weights[strip] == 0] = 0  # they may be NaN
-                sums += weights[strip] @ offsets
-        return centre + sums / (total or 1.0), lost
+            outputs = jax.tree.leaves(launch(_spread, block, *shared, kernel=kernel))
+            parts = [_added(output) for output in outputs]
+            totals = list(map(np.add, totals, parts)) if totals else parts
+        return totals
 
     def _blocks(self) -> Iterator[Block]:
         for place, rows in self._resident or self._load():
             block = Block(
-                rows, self._padded(self.weights[place]), self._padded(self._scores[place])
+                rows, self._padded(self._weights[place]), self._padded(self._scores[place])
             )
-            length = place.stop - place.start
-            if self._thinning:
-                block = block._replace(weights=_compiled(filtering.thin)(block, *self._thinning))
-                self.weights[place] = np.asarray(block.weights)[:length]
-            if self._scoring:
-                block = block._replace(scores=_compiled(filtering.lengths)(block, self._scoring))
-                self._scores[place] = np.asarray(block.scores)[:length]
+            for features, keep in self._waiting:
+                if keep is None:
+                    found = launch(_spread, block, features, kernel=filtering.lengths)
+                    block = block._replace(scores=found)
+                    self._scores[place] = found[: len(place)]
+                else:
+                    found = launch(_spread, block, features, keep, kernel=filtering.thin)
+                    block = block._replace(weights=found)
+                    self._weights[place] = found[: len(place)]
             yield block
-        self._thinning = self._scoring = None
+        self._waiting = []
 
-    def _load(self) -> Iterator[tuple[slice, jax.Array]]:
-        fits = 4 * self.table.count * self.table.width <= self.table.memory
+    def _load(self) -> Iterator[tuple[np.ndarray, jax.Array]]:
+        """Yield each block in the order of its ranks, so that shuffling it changes no rounding."""
+        fits = 4 * self.table.count * self.frame.width <= self.table.memory
         resident = []
         for place, block in self.table.blocks():
-            rows = self._buffer(len(block), block.shape[1])
+            rows, near = self._buffer(len(block), self._width), np.empty(len(block), bool)
+            rows[:, self.frame.width :] = 0
+            ranks = self.table.ranks(place)
+            order = np.argsort(ranks)
             for strip in strips(block):
-                z = self.frame.enter(block[strip], seed=place.start + strip.start)
+                some = order[strip]
+                z = self.frame.enter(block[some], ranks[some])
                 with np.errstate(over="ignore"):
-                    near = np.einsum("ij,ij->i", z, z) <= self._radius**2
-                z[~near] = 0
-                rows[strip] = z
-                if self._resident is None:  # the first pass
-                    self.weights[place][strip] = near
-            loaded = place, jax.device_put(rows, local_rows())
+                    near[some] = np.einsum("ij,ij->i", z, z) <= self._radius**2
+                z[~near[some]] = 0
+                rows[strip, : self.frame.width] = z
+            if self._resident is None:  # the first pass
+                self._weights[place] = near
+                self._near.append((place, np.packbits(near)))
+            with programs.own_settings():
+                loaded = place.start + order, jax.device_put(rows, local_rows())
             if fits:
                 resident.append(loaded)
             yield loaded
@@ -146,7 +176,7 @@ class WeightedRows:
         out[used:] = 0
         return out
 
-    def _padded(self, values: np.ndarray) -> Any:
+    def _padded(self, values: np.ndarray) -> np.ndarray:
         out = self._buffer(len(values))
         out[: len(values)] = values
         return out

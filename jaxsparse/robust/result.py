@@ -14,6 +14,8 @@ class Estimate(NamedTuple):
     converged: bool = True
     weights: np.ndarray | None = None
     depth: int | None = None
+    doubtful: float = 0.0
+    shift: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,6 +31,9 @@ class RobustMean:
         count: The number of rows read.
         non_finite: How many of them were left out for a NaN, an infinity or a masked value.
         removed: The filter's removed weight, as a share of the other rows; 0 for other methods.
+        doubtful: The share of them that the default filter kept although they stand out, because
+            they could as well be real: a cluster, say, or the end of a curve.
+        shift: What removing those rows too would add to `mean`.
         weights: The filter's weight on each row, from 0 (removed) to 1; None for other methods.
         depth: The Tukey median's depth, an upper bound above two dimensions; otherwise None.
         names: The columns' names, where the source has them.
@@ -41,6 +46,8 @@ class RobustMean:
     count: int
     non_finite: int
     removed: float
+    doubtful: float
+    shift: np.ndarray
     weights: np.ndarray | None = dataclasses.field(repr=False)
     depth: int | None
     names: tuple[str, ...] | None

@@ -5,10 +5,10 @@ So the filter lowers the weight of the rows that stand out along the top eigenve
 eigenvalue is larger than sampling explains.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .averages import average
 from .frame import supplied_frame
 from .histograms import EDGES, Histograms
 from .passes import WeightedRows, view
@@ -19,9 +19,11 @@ _DIRECTIONS = 16
 _MAX_ROUNDS = 200
 
 
-def spectral_filter(table: Table, contamination: float, covariance: Any) -> Estimate:
+def spectral_filter(table: Table, contamination: float, covariance: ArrayLike) -> Estimate:
     count, width = table.usable, table.width
     frame = supplied_frame(table.sample, covariance)
+    if count <= width and table.fits(width):
+        frame = frame.spanning(table.columns())
     radius = (1 + 2 * contamination) * np.sqrt(width) + np.sqrt(2 * np.log(count)) + 1
     rows = WeightedRows(table, frame, radius)
     least = max(1 - 2 * contamination, 0.4) * count
@@ -30,7 +32,7 @@ def spectral_filter(table: Table, contamination: float, covariance: Any) -> Esti
         total, mean, scatter = rows.moments()
         if total == 0:
             problem = f"Every row is over {radius:.1f} standard deviations from the median"
-            return Estimate(frame.centre, _advice(problem), False, rows.weights)
+            return Estimate(frame.centre, _advice(problem), False, rows.weights())
         values, vectors = np.linalg.eigh(scatter)
         values, vectors = values[::-1][:_DIRECTIONS], vectors[:, ::-1][:, :_DIRECTIONS]
         offending = values > (1 + np.sqrt(width / total) + 1 / np.sqrt(total)) ** 2
@@ -42,10 +44,10 @@ def spectral_filter(table: Table, contamination: float, covariance: Any) -> Esti
         centre = mean + _to_median(rows, mean, vectors)
         strength = np.sqrt(np.maximum(values - 1, 0) / (values[0] - 1))
         rows.score(view(centre, vectors * strength))
-        scores = view(centre, np.empty((width, 0)))
+        scores = view(centre, np.empty((frame.width, 0)))
         rows.thin(scores, _soft_cut(rows.histograms(scores), contamination * count / 2))
 
-    estimate, _ = rows.mean()
+    estimate = average(table, frame, rows.weights()).mean
     if first_offenders is not None:
         # Bad rows too near to stand out still pull a mean; they pull a median less.
         estimate += frame.displacement(_to_median(rows, mean, first_offenders))
@@ -56,9 +58,9 @@ def spectral_filter(table: Table, contamination: float, covariance: Any) -> Esti
         problem = f"{done}, far more than contamination={contamination:g} explains"
     else:
         return Estimate(
-            estimate, f"{done}; the rest fits the given covariance.", True, rows.weights
+            estimate, f"{done}; the rest fits the given covariance.", True, rows.weights()
         )
-    return Estimate(estimate, _advice(problem), False, rows.weights)
+    return Estimate(estimate, _advice(problem), False, rows.weights())
 
 
 def _advice(problem: str) -> str:

@@ -1,5 +1,6 @@
 """A source as a table of rows that can be read again and again."""
 
+import functools
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -7,16 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from jaxsparse import checks
+from jaxsparse import checks, programs
 from jaxsparse.sources import ReadOptions, open_source
+from jaxsparse.stream.devices import on_host
 
-from .frame import own_rng
+from .chance import own_rng, row_hashes
 
 DEFAULT_MEMORY = 2**28
-MAX_COLUMNS = 2**14
 _SAMPLE_ROWS = 2048
 _BLOCK_VALUES = 2**21
+_LARGEST_BLOCK_VALUES = 2**24  # a wide block needs many rows for its products to be quick
 _STRIP_VALUES = 2**15
+_LARGEST_STRIP_VALUES = 2**20
+_RANKING_BYTES = 32  # for each row
+_ALWAYS_RANKED = 2**16
 _BLOCK_ROWS = 2**16  # few enough that float32 counts stay accurate
 
 
@@ -30,7 +35,6 @@ class Table:
         usable: How many of them are finite and unmasked throughout.
         width: The number of columns.
         names: The columns' names, where the source has them.
-        sample: Up to 2,048 usable rows, drawn uniformly, in float64.
         block_rows: The length of every block but the last.
         memory: The bytes that one copy of the data may take.
     """
@@ -72,6 +76,51 @@ class Table:
         if start != self.count:
             raise self._changed()
 
+    @functools.cached_property
+    def sample(self) -> np.ndarray:
+        """Up to 2,048 usable rows, drawn uniformly, in float64."""
+        fitting = max(self.memory, DEFAULT_MEMORY) // (8 * self.width)
+        size = min(self.usable, _SAMPLE_ROWS, max(fitting, 1))
+        wanted = np.sort(own_rng("sample").choice(self.usable, size, replace=False))
+        out, passed = np.empty((size, self.width)), 0
+        for place, block in self.blocks():
+            if self._ranks is None:  # count along the usable rows
+                rows = np.flatnonzero(usable_rows(block))
+                ranks, passed = passed + np.arange(len(rows)), passed + len(rows)
+            else:
+                rows, ranks = np.arange(len(block)), self._ranks[place]
+            chosen = np.isin(ranks, wanted)
+            out[np.searchsorted(wanted, ranks[chosen])] = block[rows[chosen]]
+        return out[own_rng("order").permutation(size)]
+
+    def ranks(self, place: slice) -> np.ndarray:
+        """Numbers for these rows that shuffling the table does not change.
+
+        Every random choice goes by them. In a table too long to rank, they are the positions.
+        """
+        return np.arange(place.start, place.stop) if self._ranks is None else self._ranks[place]
+
+    @functools.cached_property
+    def _ranks(self) -> np.ndarray | None:
+        """Places in the order of the first column, which no choice of units affects."""
+        if self.count > max(self.memory // _RANKING_BYTES, _ALWAYS_RANKED):
+            return None
+        first = np.empty(self.count)
+        for place, block in self.blocks():
+            first[place] = block[:, 0]
+            if self.usable < self.count:
+                first[place][~usable_rows(block)] = np.inf
+        order = np.argsort(first)
+        if self.width > 1 and np.any(
+            first[order[1 : self.usable]] == first[order[: self.usable - 1]]
+        ):
+            hashes = [row_hashes(b[strip]) for _, b in self.blocks() for strip in strips(b)]
+            order = np.argsort(np.concatenate(hashes))
+            order = order[np.argsort(first[order], kind="stable")]
+        ranks = np.empty(self.count, np.int64)
+        ranks[order] = np.arange(self.count)
+        return ranks
+
     def columns(self, which: slice = slice(None)) -> np.ndarray:
         """Some columns of every usable row, as a new float64 array."""
         out = np.empty((self.usable, len(range(self.width)[which])))
@@ -82,13 +131,24 @@ class Table:
             filled += len(part)
         return out
 
-    def require_fit(self, columns: int, what: str) -> None:
+    def fits(self, columns: int) -> bool:
+        """Say whether that many columns fit in memory, in float64."""
+        return 8 * self.usable * columns <= self.memory
+
+    def require_fit(self, columns: int, what: str, instead: str = "filter") -> None:
         """Refuse to go on if that many columns do not fit in memory."""
-        needed = 8 * self.usable * columns
-        if needed > self.memory:
+        if not self.fits(columns):
             raise ValueError(
-                f"{what} needs {needed:,} bytes at once, but memory is {self.memory:,}: "
-                "raise memory, or use the method 'filter', which works by repeated passes"
+                f"{what} needs {8 * self.usable * columns:,} bytes at once, but memory is "
+                f"{self.memory:,}: raise memory, or use the method {instead!r}, which works by "
+                "repeated passes"
+            )
+
+    def require_rows(self, fewest: int, what: str) -> None:
+        if self.usable < fewest:
+            raise ValueError(
+                f"{what} needs at least {fewest} finite rows, got {self.usable}: "
+                "supply the covariance, or use the method 'geometric-median'"
             )
 
     def per_row(self) -> np.ndarray:
@@ -98,8 +158,19 @@ class Table:
         with tempfile.TemporaryFile() as file:
             return np.memmap(file, np.float32, "w+", shape=self.count)
 
+    def usable_weights(self) -> np.ndarray:
+        """A `per_row` array of 1 for each usable row, and 0 for the others."""
+        weights = self.per_row()
+        if self.usable == self.count:
+            weights[:] = 1
+        else:
+            for place, block in self.blocks():
+                weights[place] = usable_rows(block)
+        return weights
+
     def _most_rows(self) -> int:
-        return int(np.clip(_BLOCK_VALUES // self.width, 1024, _BLOCK_ROWS))
+        fewest = np.clip(_LARGEST_BLOCK_VALUES // self.width, 1, 1024)
+        return int(np.clip(_BLOCK_VALUES // self.width, fewest, _BLOCK_ROWS))
 
     def _read(self) -> Iterator[np.ndarray]:
         for batch in self._source.batches():
@@ -107,13 +178,13 @@ class Table:
                 continue
             self._check_shape(batch.shape)
             for start in range(0, batch.shape[0], self._most_rows()):
-                yield _dense(batch[start : start + self._most_rows()]).reshape(-1, self.width)
+                yield _dense(batch, slice(start, start + self._most_rows())).reshape(-1, self.width)
 
     def _check_shape(self, shape: tuple[int, ...]) -> None:
         width = shape[1] if len(shape) > 1 else 1
-        if len(shape) > 2 or not 1 <= width <= MAX_COLUMNS:
+        if len(shape) > 2 or width == 0:
             raise ValueError(
-                f"{self._source.name} must be a matrix of rows with 1 to {MAX_COLUMNS:,} columns, "
+                f"{self._source.name} must be a matrix of rows with at least one column, "
                 f"got the shape {shape}"
             )
         self.width = self.width or width
@@ -124,25 +195,12 @@ class Table:
             )
 
     def _survey(self, hold: bool) -> None:
-        """Count the rows, keep those with the smallest random keys, and hold all if they fit."""
-        rng = own_rng("sample")
+        """Count the rows, and hold them all if they fit."""
         held: list[np.ndarray] | None = [] if hold else None
-        size, cutoff = 0, 1.0
-        keys, drawn = [np.empty(0)], []
+        size = 0
         for piece in self._read():
-            usable = usable_rows(piece)
             self.count += len(piece)
-            self.usable += int(usable.sum())
-            key = rng.random(len(piece))
-            key[~usable] = 1.0
-            if len(key) > _SAMPLE_ROWS:
-                cutoff = min(cutoff, np.partition(key, _SAMPLE_ROWS)[_SAMPLE_ROWS])
-            chosen = key < cutoff
-            keys.append(key[chosen])
-            drawn.append(piece[chosen])
-            if len(keys) > 256 or sum(map(len, keys)) > 4 * _SAMPLE_ROWS:
-                keys, drawn = _smallest(keys, drawn)
-                cutoff = keys[0][-1] if len(keys[0]) == _SAMPLE_ROWS else cutoff
+            self.usable += int(usable_rows(piece).sum())
             size += piece.nbytes
             if held is not None and size <= self.memory:
                 held.append(piece.copy())
@@ -159,7 +217,6 @@ class Table:
                 f"got none among {self.count:,} rows"
             )
         self._held = held
-        self.sample = _smallest(keys, drawn)[1][0].astype(np.float64, copy=False)
 
     def _changed(self) -> ValueError:
         return ValueError(
@@ -170,7 +227,9 @@ class Table:
 
 def strips(block: np.ndarray) -> Iterator[slice]:
     """Runs of rows whose float64 copies stay in the processor's cache."""
-    length = max(_STRIP_VALUES // block.shape[1], 64)
+    length = max(
+        _STRIP_VALUES // block.shape[1], min(_LARGEST_STRIP_VALUES // block.shape[1], 64), 1
+    )
     return (slice(at, min(at + length, len(block))) for at in range(0, len(block), length))
 
 
@@ -180,25 +239,19 @@ def usable_rows(block: np.ndarray) -> np.ndarray:
     return np.ones(len(block), bool) if finite.all() else finite.all(axis=1)
 
 
-def _dense(batch: Any) -> np.ndarray:
-    """A plain NumPy array, with NaN for masked values."""
+def _dense(batch: Any, rows: slice) -> np.ndarray:
+    """Some rows as a plain NumPy array, with NaN for masked values."""
     if hasattr(batch, "toarray"):
-        return batch.toarray()
+        return batch[rows].toarray()
     if isinstance(batch, np.ma.MaskedArray):
-        return np.ma.filled(batch.astype(np.float64), np.nan)
-    return np.asarray(batch)
-
-
-def _smallest(
-    keys: list[np.ndarray], rows: list[np.ndarray]
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    joined = np.concatenate(keys)
-    order = np.argsort(joined)[:_SAMPLE_ROWS]
-    return [joined[order]], [np.concatenate(rows)[order]]
+        return np.ma.filled(batch[rows].astype(np.float64), np.nan)
+    # Without x64, slicing a 64-bit array on a device would narrow it.
+    with programs.own_settings(x64=batch.dtype.itemsize == 8):
+        return np.asarray(batch)[rows] if on_host(batch) else np.asarray(batch[rows])
 
 
 def _even_block(count: int, most: int) -> int:
     """A block length that needs little padding. It has four leading bits, so few are compiled."""
     length = -(-count // -(-count // most))
-    unit = max(256, 2 ** (length.bit_length() - 4))
+    unit = max(min(256, most), 2 ** (length.bit_length() - 4))
     return -(-length // unit) * unit

@@ -2,24 +2,23 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxsparse.kernels import halfspaces
 from jaxsparse.sources import ReadOptions
 
-from .frame import core_radius, random_directions
+from .chance import random_directions
+from .frame import core_radius
+from .launching import launch
 from .medians import geometric_median
 from .planar import planar_depth, planar_median
 from .result import Estimate
 from .table import Table
 
+MAX_COLUMNS = 2**14  # the search decomposes a matrix of columns by columns
 _FARTHEST = 1e15  # squares stay finite in float32
 _FLAT = 1e-6  # a spread this small, against the columns' own, is rounding
-
-_shallow_directions = jax.jit(halfspaces.shallow_directions)
-_deep_point = jax.jit(halfspaces.deep_point)
 
 
 def tukey_depth(
@@ -56,13 +55,13 @@ def tukey_depth(
         )
     if not np.isfinite(points).all():
         raise ValueError(f"point must be finite, got {points[~np.isfinite(points)][0]}")
-    table.require_fit(table.width, "Tukey depth")
+    _require_size(table, "Tukey depth")
     depths = _depths(table, table.columns(), np.atleast_2d(points))
     return depths if points.ndim == 2 else int(depths[0])
 
 
 def tukey_median(table: Table) -> Estimate:
-    table.require_fit(table.width, "the Tukey median")
+    _require_size(table, "the Tukey median")
     rows = table.columns()
     if table.width <= 2:
         point = np.median(rows, axis=0) if table.width == 1 else planar_median(rows)
@@ -75,6 +74,12 @@ def tukey_median(table: Table) -> Estimate:
     return Estimate(point, story, depth=depth)
 
 
+def _require_size(table: Table, what: str) -> None:
+    if table.width > MAX_COLUMNS:
+        raise ValueError(f"{what} takes at most {MAX_COLUMNS:,} columns, got {table.width:,}")
+    table.require_fit(table.width, what)
+
+
 def _depths(table: Table, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
     if table.width == 1:
         ordered, values = np.sort(rows[:, 0]), points[:, 0]
@@ -83,7 +88,7 @@ def _depths(table: Table, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
     if table.width == 2:
         return np.array([planar_depth(rows, point)[0] for point in points], dtype=int)
     space = _whiten(table.sample)
-    white = jax.device_put(space.enter(rows))
+    white = space.enter(rows)
     return np.array([_search_depth(space, white, rows, point) for point in points], dtype=int)
 
 
@@ -128,7 +133,7 @@ def _whiten(sample: np.ndarray) -> _Space:
     )
 
 
-def _search_depth(space: _Space, white: jax.Array, rows: np.ndarray, point: np.ndarray) -> int:
+def _search_depth(space: _Space, white: np.ndarray, rows: np.ndarray, point: np.ndarray) -> int:
     """Every count is made in float64, so the bound does not rest on the search's rounding."""
     offsets = _rays(rows, point)
     aside = offsets @ space.flat
@@ -137,7 +142,7 @@ def _search_depth(space: _Space, white: jax.Array, rows: np.ndarray, point: np.n
         place, starts = space.enter(point), _starts(white.shape[1], 56)
         outward = place.astype(np.float64) if place.any() else starts[:, 0]
         directions = _narrow(np.column_stack([starts, outward / np.linalg.norm(outward)]))
-        found = np.asarray(_shallow_directions(white, place, directions))
+        found = launch(halfspaces.shallow_directions, white, place, directions)
         halves.append(offsets @ (space.whiten @ found) >= 0)
     return min(int(half.sum(axis=0).min(initial=len(rows))) for half in halves)
 
@@ -148,8 +153,9 @@ def _search_median(table: Table, rows: np.ndarray) -> np.ndarray:
     if white.shape[1] == 0:
         return space.centre
     middle = geometric_median(Table(white, None, None)).mean
-    point = _deep_point(_narrow(white - middle), _narrow(_starts(white.shape[1], 16)))
-    return space.centre + (middle + np.asarray(point)) @ space.unwhiten
+    starts = _narrow(_starts(white.shape[1], 16))
+    point = launch(halfspaces.deep_point, _narrow(white - middle), starts)
+    return space.centre + (middle + point) @ space.unwhiten
 
 
 def _rays(rows: np.ndarray, origin: np.ndarray) -> np.ndarray:

@@ -50,3 +50,11 @@ def test_serial_link_matches_the_true_taps_and_saves_its_plot(tmp_path):
     np.testing.assert_allclose(results.distance, truths, atol=0.005)
     assert list(results.verdict) == ["sparse" if truth < 0.25 else "far" for truth in truths]
     assert (tmp_path / "link.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_training_survives_bad_workers(tmp_path):
+    with started(ROOT / "examples" / "bad_workers.py", cwd=tmp_path) as process:
+        output, errors = process.communicate()
+    assert process.returncode == 0, errors
+    clean, attacked, defended = map(float, re.findall(r"accuracy (\S+)", output))
+    assert attacked < 0.5 < 0.95 < clean < defended + 0.01
