@@ -5,8 +5,10 @@ import io
 import re
 from typing import NamedTuple
 
+import numpy as np
+
 from . import cells
-from .columns import Selection, leaving_out
+from .columns import Selection, leaving_out, require_resolved
 from .layout import Layout, later_start_advice
 
 NUMBER_AMONG_WORDS = r"^ *[-+]?[.,]?[0-9]+[.,]?[0-9]*([eE][-+]?[0-9]+)? *$"
@@ -55,12 +57,33 @@ class Inspector(NamedTuple):
             if is_odd or (cells.SUMMARY.fullmatch(row[i]) and (others or not i)):
                 raise self._summary(f"the last row of {self.name}, {last[:40]!r},")
 
-    def refuse_early_summary(self) -> None:
-        """A label such as "Mean" among the first rows of a column of numbers."""
+    def check_first_rows(self) -> None:
+        """Refuse cells that would parse, but not to what they mean."""
         examples = self.layout.columns[0].examples
         labels = sorted(filter(cells.SUMMARY.fullmatch, examples))
         if 0 < len(labels) < sum(map(cells.is_number, examples)):
             raise self._summary(f"the row {labels[0]!r} of {self.name}")
+        for column in (self.layout.columns[i] for i in self.chosen.indices):
+            name = f"column {column.name!r} of {self.name}"
+            if all(re.fullmatch(r"[-+]?[0-9]{16,}", cell) for cell in column.examples):
+                require_resolved(np.array(list(column.examples), float), name)
+            elif self._has_thousands(column.examples):
+                raise ValueError(
+                    f"{name} may have {self.decimal!r} between thousands, as in "
+                    f"{max(column.examples, key=len)!r}: save it without separators"
+                )
+
+    def _has_thousands(self, examples: frozenset[str]) -> bool:
+        """Such as "1.234" beside "987", or beside a column with decimal commas."""
+        grouped = re.compile(rf"-?[1-9]\d{{0,2}}[{self.decimal}]\d{{3}}|-?\d{{1,3}}")
+        if not all(map(grouped.fullmatch, examples)):
+            return False
+        marked = sum(self.decimal in cell for cell in examples)
+        others = (cell for column in self.layout.columns for cell in column.examples)
+        other_mark = re.compile(rf"-?\d+[{'.,'.replace(self.decimal, '')}](?!\d{{3}}$)\d+")
+        if marked and any(map(other_mark.fullmatch, others)):
+            return True
+        return marked > 2 and any(len(cell.lstrip("-")) == 3 for cell in examples)
 
     def _summary(self, row: str) -> ValueError:
         return ValueError(

@@ -14,7 +14,7 @@ from pyarrow import csv
 
 from . import arrow, cells
 from .base import Batch, drop_rows
-from .columns import require_resolved, select
+from .columns import select
 from .faults import NUMBER_AMONG_WORDS, Inspector
 from .file import File, FileSource
 from .layout import find_layout
@@ -44,10 +44,7 @@ class TextSource(FileSource):
             raise ValueError(f"{error}{layout.advice}") from None
         self.watched = sorted(layout.words.intersection(self.chosen.passed_over))
         self.inspector = Inspector(self.name, layout, self.chosen, self.watched, options.decimal)
-        self.inspector.refuse_early_summary()
-        for name, _, _, _, examples in (layout.columns[i] for i in self.chosen.indices):
-            if all(re.fullmatch(r"[-+]?[0-9]{16,}", cell) for cell in examples):
-                require_resolved(np.array(list(examples), float), f"{name!r} of {self.name}")
+        self.inspector.check_first_rows()
 
     def read(self, start: int) -> Iterator[Batch]:
         if self.length != 0:

@@ -94,6 +94,10 @@ def test_tables_as_people_save_them(read, write, text, options):
         ("a\nb\nc\n", {}, "no numbers.*line 3"),
         ("y\n1\n".encode("utf-16"), {}, "UTF-8"),
         ("1 2 3\n", {}, "one to a line"),
+        ("y\n1.204\n987\n12.000\n3.551\n", {}, "between thousands, as in '12.000'"),
+        ("t;y\n0,5;1.204\n1,5;2.310\n", NAMED, "between thousands"),
+        ("t;y\n0.5;1,204\n1.5;2,310\n", {**NAMED, "decimal": ","}, "between thousands"),
+        ("2023,2024\n0.5,1.5\n2.5,3.5\n", {"column": 2}, "line 1 .*--header"),
     ],
 )
 def test_doubtful_tables_are_refused_with_the_cause(read, write, text, options, message):
@@ -130,6 +134,10 @@ def test_flags_as_pandas_writes_them(read, tmp_path, small_batches, sep, header)
     frame["c"] = frame["c"].astype(int)
     frame.to_csv(tmp_path / "t.csv", sep=sep, header=header, index=False)
     assert_array_equal(read(tmp_path / "t.csv", rows=True), frame.astype(float))
+
+
+def test_three_decimals_beside_grouped_thousands_are_read(read, write):
+    assert read(write('n,y\n"1,204",1.204\n"2,000",2.310\n'), **NAMED).tolist() == [1.204, 2.31]
 
 
 def test_flags_in_other_spellings_and_with_gaps(read, write):
