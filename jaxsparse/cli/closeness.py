@@ -52,7 +52,6 @@ def command(
     if first == second == "-":
         raise ValueError("only one of the two streams can be standard input")
     from jaxsparse.closeness.tester import closeness_test
-    from jaxsparse.sources import ReadOptions
 
     result = closeness_test(
         first,
@@ -63,6 +62,6 @@ def command(
         independent=independent,
         correction=correction,
         seed=seed,
-        options=ReadOptions(**read),
+        **read,
     )
     show(result, as_json)

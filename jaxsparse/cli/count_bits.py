@@ -9,6 +9,7 @@ from jaxsparse.cli.closeness import Independent
 from jaxsparse.cli.options import Files, Json, reading, takes
 from jaxsparse.cli.output import show
 from jaxsparse.cli.sums import check_output
+from jaxsparse.printing import reading_lines
 
 
 @takes(read=reading)
@@ -25,7 +26,7 @@ def command(
     """Reduce binary rows to counts for closeness, or merge saved counts."""
     from jaxsparse.closeness.counting import count_bits
     from jaxsparse.saving import save
-    from jaxsparse.sources import ReadOptions, expand_paths
+    from jaxsparse.sources import expand_paths
 
     check_output(output)
     if Path(output).resolve() in {Path(path).resolve() for path in expand_paths(files)}:
@@ -33,8 +34,9 @@ def command(
             f"{output} is also an input, so a second run would count rows twice: "
             "choose another name"
         )
-    counts = count_bits(files, independent=independent, options=ReadOptions(**read))
+    counts = count_bits(files, independent=independent, **read)
     save(output, counts)
     fields = {"output": output, "count": counts.count, "names": counts.names, "ones": counts.ones}
     summary = f"{output}: counts of {counts.count:,} rows, of width {counts.width:,}"
-    show(fields if as_json else summary, as_json)
+    summary = "\n".join([summary, *reading_lines(counts.reading)])
+    show({**fields, "reading": counts.reading} if as_json else summary, as_json)

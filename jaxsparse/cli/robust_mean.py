@@ -43,7 +43,6 @@ def command(
     import numpy as np
 
     from jaxsparse.robust import robust_mean
-    from jaxsparse.sources import ReadOptions
     from jaxsparse.store.archive import replacing
 
     result = robust_mean(
@@ -51,8 +50,8 @@ def command(
         contamination,
         method=method,
         covariance=None if covariance is None else _covariance(covariance),
-        options=ReadOptions(**read),
         memory=memory * 2**20,
+        **read,
     )
     if weights is not None and result.weights is not None:
         with replacing(weights) as file:

@@ -1,10 +1,13 @@
 """From any source of binary rows to `BitCounts`."""
 
+import dataclasses
 import functools
 import itertools
 from typing import Any
 
-from jaxsparse.sources import ReadOptions, open_source
+from jaxsparse.sources import ReadOptions, Source, open_source
+from jaxsparse.sources.cells import is_date
+from jaxsparse.sources.columns import leaving_out, listing
 from jaxsparse.sources.objects import IterableSource
 from jaxsparse.store import archive
 
@@ -12,10 +15,10 @@ from . import saved
 from .counter import BitCounter
 from .counts import BUCKETS, BitCounts, require_same_width, shared_names
 
+_ROWS_TO_JUDGE = 8  # fewer may have two names by chance
 
-def count_bits(
-    source: Any, *, independent: bool = False, options: ReadOptions | None = None
-) -> BitCounts:
+
+def count_bits(source: Any, *, independent: bool = False, **read_options: Any) -> BitCounts:
     """Count the ones in each column, in one pass and exactly.
 
     Args:
@@ -24,17 +27,17 @@ def count_bits(
             list, are merged in order.
         independent: Keep one bucket instead of 32. The counts are then 32 times smaller, but
             serve only `closeness_test(..., independent=True)`.
-        options: How to read files.
+        **read_options: How to read files, and which columns: see `jaxsparse.sources.ReadOptions`.
 
     Example:
         >>> count_bits([[1, 0, 1], [1, 0, 0]]).ones
         array([2, 0, 1])
     """
-    return _count(source, "the source", independent, options)
+    return _count(source, "the source", independent, ReadOptions.of(read_options))
 
 
 def count_pair(
-    a: Any, b: Any, *, independent: bool, options: ReadOptions | None
+    a: Any, b: Any, *, independent: bool, options: ReadOptions
 ) -> tuple[BitCounts, BitCounts]:
     """Count two streams, and check that they can be compared."""
 
@@ -56,7 +59,7 @@ def count_pair(
 
 
 def _count(
-    source: Any, name: str, independent: bool, options: ReadOptions | None, width: int | None = None
+    source: Any, name: str, independent: bool, options: ReadOptions, width: int | None = None
 ) -> BitCounts:
     parts = archive.listed_parts(source, BitCounts)
     if not any(is_counted for _, is_counted in parts):
@@ -66,7 +69,7 @@ def _count(
         if not is_counted:
             return _read(part, name, independent, options, width)
         counts = part if isinstance(part, BitCounts) else _load(part)
-        return BitCounts(counts.count, counts.ones[None], counts.names) if independent else counts
+        return dataclasses.replace(counts, bucket_ones=counts.ones[None]) if independent else counts
 
     return functools.reduce(BitCounts.merge, itertools.starmap(count, parts))
 
@@ -79,7 +82,7 @@ def _load(path: str) -> BitCounts:
 
 
 def _read(
-    source: Any, name: str, independent: bool, options: ReadOptions | None, width: int | None
+    source: Any, name: str, independent: bool, options: ReadOptions, width: int | None
 ) -> BitCounts:
     opened, counter = open_source(source, options, rows=True), None
     for batch in opened.batches():
@@ -96,10 +99,23 @@ def _read(
                 )
             batch = batch.reshape(-1, 1)
         if counter is None:
+            if batch.shape[0] >= _ROWS_TO_JUDGE:
+                _refuse_worded_bits(opened)
             if width is not None:  # now, and not after a long count
                 require_same_width(width, batch.shape[1])
             counter = BitCounter(batch.shape[1], 1 if independent else BUCKETS, name)
         counter.add(batch)
     if counter is None:
         raise ValueError(f"{name} has no rows")
-    return counter.result(opened.channel_names)
+    return dataclasses.replace(counter.result(opened.channel_names), reading=opened.reading)
+
+
+def _refuse_worded_bits(source: Source) -> None:
+    """A column of two words is a bit, and a change in it would go unseen if it were left out."""
+    chosen = source.selection
+    for column in (chosen.columns[i] for i in chosen.passed_over) if chosen else ():
+        if len(column.examples) == 2 and not any(map(is_date, column.examples)):
+            raise ValueError(
+                f"column {column.name!r} of {source.name} holds {listing(sorted(column.examples))}"
+                f": write them as 0 and 1{leaving_out(column.name, 2)}"
+            )

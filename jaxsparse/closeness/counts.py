@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxsparse import checks
+from jaxsparse.sources.reading import Reading, fold
 
 BUCKETS = 32
 MAX_ROWS = 2**52  # two streams together stay exact in float64
@@ -23,11 +24,13 @@ class BitCounts:
         count: The number of rows.
         bucket_ones: int64, of shape (buckets, width). There are 32 buckets, or one.
         names: The coordinates' names, where the source had them.
+        reading: What was read of the source. It is not saved.
     """
 
     count: int
     bucket_ones: np.ndarray
     names: tuple[str, ...] | None = None
+    reading: Reading | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "count", checks.whole_number("count", self.count, 0, MAX_ROWS))
@@ -89,10 +92,24 @@ class BitCounts:
             )
         # The other's first row goes to the bucket where this stream's dealing stopped.
         following = np.roll(other.bucket_ones, self.count % self.buckets, axis=0)
-        return BitCounts(self.count + other.count, self.bucket_ones + following, names)
+        reading = _both(self.reading, other.reading)
+        return BitCounts(self.count + other.count, self.bucket_ones + following, names, reading)
 
     def __repr__(self) -> str:
         return f"BitCounts(count={self.count}, width={self.width}, buckets={self.buckets})"
+
+
+def _both(first: Reading | None, second: Reading | None) -> Reading | None:
+    if not (first and second):
+        return first or second
+    return dataclasses.replace(
+        first if first.columns else second,
+        source=first.source if first.source == second.source else "several sources",
+        rows=first.rows + second.rows,
+        skipped=first.skipped + second.skipped,
+        preamble=first.preamble + second.preamble,
+        left_out=tuple(dict.fromkeys(first.left_out + second.left_out)),
+    )
 
 
 def dealt(rows: int, buckets: int) -> np.ndarray:
@@ -111,9 +128,11 @@ def shared_names(a: BitCounts, b: BitCounts) -> tuple[str, ...] | None:
     """Check that two streams have the same coordinates, and return their names if any."""
     require_same_width(a.width, b.width)
     for position, first, second in zip(itertools.count(), a.names or (), b.names or ()):
-        if first != second:
+        if fold(first) != fold(second):
             raise ValueError(
                 f"coordinate {position} is named {first!r} in one stream and {second!r} in the "
                 "other: select the same columns in the same order"
             )
+    if a.reading and b.reading:
+        a.reading.require_same_columns(b.reading)
     return a.names or b.names

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxsparse import checks
-from jaxsparse.sources import ReadOptions
+from jaxsparse.sources import Reading, ReadOptions
 
 from . import monte_carlo
 from .counting import count_pair
@@ -29,16 +29,18 @@ class LightHeavyResult:
         light_pvalue: That of the coordinates that the pilot sample never saw.
         heavy_pvalue: That of the others.
         heavy: The number of heavy coordinates.
+        reading: What was read of each stream; None of saved counts.
     """
 
     pvalue: float
     light_pvalue: float
     heavy_pvalue: float
     heavy: int
+    reading: tuple[Reading | None, Reading | None] = dataclasses.field(compare=False)
 
 
 def light_heavy_test(
-    a: Any, b: Any, *, draws: int = 999, seed: int = 0, options: ReadOptions | None = None
+    a: Any, b: Any, *, draws: int = 999, seed: int = 0, **read_options: Any
 ) -> LightHeavyResult:
     """Test two streams, given as to `closeness_test`, whose coordinates are independent.
 
@@ -49,7 +51,7 @@ def light_heavy_test(
     """
     draws = checks.whole_number("draws", draws, 1)
     rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
-    a, b = count_pair(a, b, independent=True, options=options)
+    a, b = count_pair(a, b, independent=True, options=ReadOptions.of(read_options))
     rows = min(a.count, b.count)
     (pilot_a, main_a), (pilot_b, main_b) = _split(a, rows, rng), _split(b, rows, rng)
 
@@ -61,7 +63,8 @@ def light_heavy_test(
     heavy_pvalue = _pvalue(x[heavy], y[heavy], 1 / seen[heavy], rng, draws)
     tests = 2 if len(np.unique(heavy[x + y > 1])) == 2 else 1  # an empty side cannot reject
     pvalue = min(1.0, tests * min(light_pvalue, heavy_pvalue))
-    return LightHeavyResult(pvalue, light_pvalue, heavy_pvalue, int(heavy.sum()))
+    reading = a.reading, b.reading
+    return LightHeavyResult(pvalue, light_pvalue, heavy_pvalue, int(heavy.sum()), reading)
 
 
 def _split(counts: BitCounts, rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxsparse.printing import reading_lines
+from jaxsparse.sources import Reading
+
 
 class ClosenessVerdict(enum.StrEnum):
     SAME = "same"
@@ -50,6 +53,7 @@ class ClosenessResult:
         tolerance: The distance up to which the streams count as the same; None with the next.
         rate_tolerance: The difference in rates up to which they do, if one was given.
         explanation: The reason for the verdict, in words.
+        reading: What was read of each stream; None of saved counts.
     """
 
     verdict: ClosenessVerdict
@@ -69,6 +73,7 @@ class ClosenessResult:
     tolerance: float | None
     rate_tolerance: float | None
     explanation: str
+    reading: tuple[Reading | None, Reading | None]
 
     def __str__(self) -> str:
         distance = "not bounded" if self.correlated else f"at most {self.tv_bound:.3g}"
@@ -91,4 +96,4 @@ class ClosenessResult:
             lines.append(f"  {label}: {difference:+.3g}, adjusted p-value {pvalue:.2g}")
         if found > len(shown):
             lines.append(f"  and {found - len(shown):,} more")
-        return "\n".join(lines)
+        return "\n".join([*lines, *reading_lines(*self.reading)])

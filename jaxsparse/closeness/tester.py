@@ -40,7 +40,7 @@ def closeness_test(
     independent: bool = False,
     correction: str = "bh",
     seed: int = 0,
-    options: ReadOptions | None = None,
+    **read_options: Any,
 ) -> ClosenessResult:
     """Test whether two streams of independent binary rows have the same product distribution.
 
@@ -60,7 +60,7 @@ def closeness_test(
         correction: How to pick the coordinates that differ: "bh" (Benjamini-Hochberg) holds the
             false discovery rate to `alpha`, and "holm" the chance of any false discovery.
         seed: Seeds the resampling.
-        options: How to read files.
+        **read_options: How to read files, and which columns: see `jaxsparse.sources.ReadOptions`.
 
     Example:
         >>> rng = np.random.default_rng(0)
@@ -83,7 +83,7 @@ def closeness_test(
     if correction not in fisher.CORRECTIONS:
         raise ValueError(f"correction must be 'bh' or 'holm', got {correction!r}")
     rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
-    a, b = count_pair(a, b, independent=independent, options=options)
+    a, b = count_pair(a, b, independent=independent, options=ReadOptions.of(read_options))
 
     null = Hypergeometric(a.count, b.count, a.ones.astype(float) + b.ones)
     findings = [] if independent else [dependence.examine(a), dependence.examine(b)]
@@ -138,6 +138,7 @@ def closeness_test(
         alpha=alpha,
         tolerance=tolerance,
         rate_tolerance=rate_tolerance,
+        reading=(a.reading, b.reading),
         explanation=story,
     )
 

@@ -34,8 +34,8 @@ def robust_mean(
     *,
     method: str = "filter",
     covariance: ArrayLike | None = None,
-    options: ReadOptions | None = None,
     memory: int | None = None,
+    **read_options: Any,
 ) -> RobustMean:
     """Estimate the mean of the good rows, when a share of the rows may be anything at all.
 
@@ -49,9 +49,9 @@ def robust_mean(
             their covariance matrix. Give it only for light-tailed data. By default it is
             estimated, and the columns may have any scale, correlation or shape. With no more rows
             than columns it cannot be, and rows are compared by distance in the columns' own units.
-        options: How to read a file.
         memory: The bytes that one copy of the data may take; larger data is read repeatedly.
             By default 256 MiB, or enough for an array that is in memory already.
+        **read_options: How to read files, and which columns: see `jaxsparse.sources.ReadOptions`.
 
     Example:
         >>> rows = np.random.default_rng(0).normal(5, 2, size=(10_000, 3))
@@ -64,7 +64,7 @@ def robust_mean(
         raise ValueError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
     if method in _CENTRES and covariance is not None:
         raise ValueError(f"covariance is for the methods 'filter' and 'cover', got {method!r}")
-    table = Table(data, options, memory)
+    table = Table(data, ReadOptions.of(read_options), memory)
     if method in _CENTRES:
         found = _CENTRES[method](table)
     elif method == "cover":
@@ -88,6 +88,7 @@ def robust_mean(
         weights=found.weights,
         depth=found.depth,
         names=table.names,
+        reading=table.reading,
     )
 
 

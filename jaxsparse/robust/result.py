@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxsparse.printing import printable, reading_lines
+from jaxsparse.sources import Reading
+
 
 class Estimate(NamedTuple):
     """What one method found. The fields mean what they do in `RobustMean`."""
@@ -37,6 +40,7 @@ class RobustMean:
         weights: The filter's weight on each row, from 0 (removed) to 1; None for other methods.
         depth: The Tukey median's depth, an upper bound above two dimensions; otherwise None.
         names: The columns' names, where the source has them.
+        reading: What was read of the source, and what was left out.
     """
 
     mean: np.ndarray
@@ -51,13 +55,16 @@ class RobustMean:
     weights: np.ndarray | None = dataclasses.field(repr=False)
     depth: int | None
     names: tuple[str, ...] | None
+    reading: Reading
 
     def __str__(self) -> str:
         status = "" if self.converged else ", NOT CONVERGED"
         if self.names is None:
             values = np.array2string(self.mean, threshold=64, formatter={"all": "{:.12g}".format})
         else:
-            width = max(map(len, self.names))
-            pairs = zip(self.names, self.mean, strict=True)
+            names = list(map(printable, self.names))
+            width = max(map(len, names))
+            pairs = zip(names, self.mean, strict=True)
             values = "\n".join(f"{name:{width}}  {value:.12g}" for name, value in pairs)
-        return f"Mean of {self.count:,} rows ({self.method}{status}):\n{values}\n{self.explanation}"
+        title = f"Mean of {self.count:,} rows ({self.method}{status}):"
+        return "\n".join([title, values, self.explanation, *reading_lines(self.reading)])

@@ -35,6 +35,7 @@ class Table:
         usable: How many of them are finite and unmasked throughout.
         width: The number of columns.
         names: The columns' names, where the source has them.
+        reading: What was read of the source.
         block_rows: The length of every block but the last.
         memory: The bytes that one copy of the data may take.
     """
@@ -49,7 +50,7 @@ class Table:
         self._digests: dict[int, int] = {}
         self.count = self.usable = self.width = 0
         self._survey(hold=not in_memory)
-        self.names = self._source.channel_names
+        self.names, self.reading = self._source.channel_names, self._source.reading
         self.block_rows = _even_block(self.count, self._most_rows())
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:

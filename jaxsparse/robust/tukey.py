@@ -25,8 +25,8 @@ def tukey_depth(
     point: ArrayLike,
     data: Any,
     *,
-    options: ReadOptions | None = None,
     memory: int | None = None,
+    **read_options: Any,
 ) -> int | np.ndarray:
     """The fewest rows of `data` in any closed halfspace that contains `point`.
 
@@ -36,8 +36,7 @@ def tukey_depth(
     Args:
         point: One point of shape (d,), or several of shape (m, d).
         data: As for `robust_mean`. It must fit in `memory`. Non-finite rows are left out.
-        options: How to read a file.
-        memory: As for `robust_mean`.
+        memory, **read_options: As for `robust_mean`.
 
     Returns:
         A count for one point, or an array of m counts.
@@ -46,7 +45,7 @@ def tukey_depth(
         >>> tukey_depth([1, 1], [[0, 0], [0, 2], [2, 0], [2, 2]])
         2
     """
-    table = Table(data, options, memory)
+    table = Table(data, ReadOptions.of(read_options), memory)
     points = np.asarray(point, dtype=np.float64)
     if points.ndim > 2 or np.atleast_1d(points).shape[-1] != table.width:
         raise ValueError(

@@ -153,3 +153,40 @@ def test_following_the_advice_gives_the_right_result(shell, name, text, given, a
     assert advice in shell.error(command)
     found = shell.json(f"{command} {advice}")
     assert (np.sum(found["count"]), np.ravel(found["cumulants"])[1]) == (5, pytest.approx(4))
+
+
+def save_flags(name, words, rate):
+    rng = np.random.default_rng(0)
+    rows = zip(rng.integers(2, size=400), rng.choice(words, 400, p=[1 - rate, rate]), strict=True)
+    Path(name).write_text("site,seen,paid\n" + "".join(f"Oslo,{a},{b}\n" for a, b in rows))
+
+
+@pytest.mark.parametrize("words", [("no", "yes"), ("nein", "ja"), ("gratis", "pagado")])
+def test_closeness_does_not_overlook_a_flag_in_words(shell, words):
+    save_flags("a.csv", words, 0.1)
+    save_flags("b.csv", words, 0.9)
+    if words == ("no", "yes"):
+        found = shell.json("closeness a.csv b.csv")
+        assert (found["verdict"], found["names"]) == ("different", ["paid"])
+        return
+    assert "--column '!paid'" in shell.error("closeness a.csv b.csv")
+    found = shell.json("closeness a.csv b.csv --column '!paid'")
+    assert [each["left_out"] for each in found["reading"]] == [["site", "paid"]] * 2
+
+
+@pytest.mark.parametrize("command", ["robust-mean --method mean", "count-bits -o a.counts"])
+def test_the_commands_on_rows_say_what_they_read(shell, command):
+    save_capture("run.csv", [0, 1, 1], names='Time,"a\x1b[2J"')
+    found = shell.json(f"{command} run.csv --column '!time'")["reading"]
+    assert (found["units"], found["rows"], found["left_out"]) == (["V"], 3, ["Time"])
+    printed = shell.text(f"{command} run.csv --column '!time'")
+    assert "left out 'Time'" in printed
+    assert "\x1b" not in printed
+
+
+def test_closeness_compares_only_columns_that_agree(shell):
+    save_capture("a.csv", [0, 1, 1])
+    save_capture("b.csv", [0, 1, 1], names="time,PROBE")
+    assert shell.json("closeness a.csv b.csv --column 2")["verdict"] != "different"
+    save_capture("b.csv", [0, 1, 1], unit="mV")
+    assert "'mV'" in shell.error("closeness a.csv b.csv --column 2")
