@@ -13,7 +13,9 @@ BLOCK = np.random.default_rng(0).standard_normal(10**7, dtype=np.float32)
 
 
 def drain(path):
-    for _ in open_source(path, ReadOptions(column="y")).batches():
+    for _ in open_source(
+        path, ReadOptions(column=None if path.suffix == ".wav" else "y")
+    ).batches():
         pass
 
 
@@ -60,8 +62,35 @@ def numpy_cases(folder):
     yield path, "numpy.load", lambda: np.load(path)["y"]
 
 
+def scipy_cases(folder):
+    from scipy.io import loadmat, savemat
+
+    path = folder / "y.mat"
+    if not path.exists():
+        savemat(path, {"y": np.tile(BLOCK, 3)})
+    yield path, "scipy.io.loadmat", lambda: loadmat(path)
+
+
+def wav_cases(folder):
+    import soundfile
+
+    path = folder / "y.wav"
+    if not path.exists():
+        soundfile.write(path, np.tile(BLOCK / 8, 3), 48_000)
+    yield path, "soundfile.read", lambda: soundfile.read(path, dtype="int16")
+
+
+CASES = {
+    "pyarrow": arrow_cases,
+    "h5py": hdf5_cases,
+    "numpy": numpy_cases,
+    "scipy": scipy_cases,
+    "soundfile": wav_cases,
+}
+
+
 def tables(folder):
-    for library, cases in (("pyarrow", arrow_cases), ("h5py", hdf5_cases), ("numpy", numpy_cases)):
+    for library, cases in CASES.items():
         for path, peer, scan in cases(folder) if installed(library) else ():
             ours, theirs = race({"ours": lambda p=path: drain(p), peer: scan}).values()
             print(f"{path.name:10} {ours:.3f} s, {ours / theirs:.2f}x the {theirs:.3f} s of {peer}")

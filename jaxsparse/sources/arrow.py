@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from . import cells
-from .columns import Column, Selection, require_resolved, select
+from .columns import Column, Selection, is_by_name, require_resolved, select
 from .memory import is_instance
 from .options import ReadOptions
 
@@ -48,7 +48,7 @@ def select_fields(
     """Choose among a table's columns. Its strings are looked at unless the choice is by name."""
     columns = list(map(describe, schema.names, schema.types))
     texts = [i for i, column in enumerate(columns) if not column.is_candidate]
-    if texts and not {str(wish) for wish in options.columns or [None]} <= set(schema.names):
+    if texts and not is_by_name(options, schema.names):
         first = next((piece for piece in scan(texts) if len(piece[0])), ())
         for i, values in zip(texts, first, strict=False):
             columns[i] = describe(columns[i].name, values.type, values)

@@ -84,9 +84,10 @@ def may_be_meant(column: Sequence[str]) -> bool:
 
 def judged(column: Column, values: Iterable[object]) -> Column:
     """A typed column of strings or objects is a candidate if it looks like numbers gone wrong."""
-    words = [str(value).strip() for value in values]
-    examples = frozenset(words) - MISSING
-    is_meant = bool(examples) and may_be_meant(words) and not _IDENTIFIER.search(column.name)
+    examples = frozenset(str(value).strip() for value in values) - MISSING
+    is_meant = (
+        bool(examples) and may_be_meant(list(examples)) and not _IDENTIFIER.search(column.name)
+    )
     return column._replace(is_candidate=is_meant, examples=examples)
 
 

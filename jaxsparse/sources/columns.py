@@ -116,6 +116,11 @@ def select(
     return Selection(columns, tuple(indices), is_matrix, tuple(passed_over))
 
 
+def is_by_name(options: ReadOptions, names: Sequence[str]) -> bool:
+    """Whether the choice needs no look at the other columns."""
+    return bool(options.columns) and set(options.columns) <= set(names)
+
+
 def leaving_out(name: str, chosen: int) -> str:
     """The advice for a column that cannot be read, where others can."""
     return f", or leave it out with --column {'!' + name!r}" * (chosen > 1)

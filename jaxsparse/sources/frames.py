@@ -12,7 +12,7 @@ from jaxsparse import checks
 
 from . import cells
 from .base import Batch, Source, drop_rows
-from .columns import Column, Selection, select
+from .columns import Column, Selection, is_by_name, select
 from .memory import as_array, content_digest, is_instance
 from .options import ReadOptions
 from .prefetch import batch_rows
@@ -78,9 +78,10 @@ def _arrow() -> ModuleType:
 def _open_columns(
     items: Iterable[tuple[object, Any]], options: ReadOptions, rows: bool, name: str
 ) -> Source:
-    columns, parts = [], []
-    for position, (label, part) in enumerate(items, 1):
-        key = str(position if label is None or label == "" else label)
+    named = [(str(i if key in (None, "") else key), part) for i, (key, part) in enumerate(items, 1)]
+    columns, parts, by_name = [], [], is_by_name(options, [key for key, _ in named])
+    for key, part in named:
+        part = None if by_name and key not in options.columns else part
         dtype = getattr(part, "dtype", None)
         is_plain = isinstance(dtype, np.dtype) and not dtype.hasobject
         if not is_plain and (hasattr(part, "__arrow_c_stream__") or hasattr(part, "to_series")):
