@@ -11,8 +11,8 @@ import numpy as np
 
 import jaxsparse as js
 from jaxsparse import laws, simulate
-from jaxsparse.stream.state import GROUPS, KEPT, blank, pack
-from jaxsparse.stream.windows import group_length
+from jaxsparse.sums.algebra import group_bits
+from jaxsparse.sums.state import GROUPS, KEPT, blank, pack
 
 LONGEST_SIMULATED = 20_000
 LONGEST_SIMULATED_CHANNEL = 300_000
@@ -61,7 +61,7 @@ class Truth:
 
 def _from_counts(truth: Truth, count: int, rng: np.random.Generator) -> js.PowerSums:
     values, chances = _table(truth)
-    length = group_length(count)
+    length = 1 << group_bits(count, GROUPS)
     sizes = np.diff(np.append(np.arange(0, count, length), count))
     counts = rng.multinomial(sizes, chances)
     centre, scale = np.float32(chances @ values), 2.0 ** np.ceil(np.log2(np.ptp(values)))
@@ -74,27 +74,20 @@ def _from_counts(truth: Truth, count: int, rng: np.random.Generator) -> js.Power
 
     state, groups = blank(ORDER, ()), len(sizes)
     assert groups <= GROUPS
-    state.sums[:groups] = sums
-    state.tallies[:groups, KEPT] = sizes
-    state.peaks[:groups] = np.where(
-        (counts > 0)[..., None], values[:, None] * [-1, 1], -np.inf
-    ).max(1)
+    state.sums[:, :groups] = sums.T
+    state.tallies[KEPT, :groups] = sizes
+    peaks = np.where((counts > 0)[..., None], values[:, None] * [-1, 1], -np.inf).max(1)
     exact = truth.rounded or not (truth.x.continuous or truth.noise.continuous or truth.dust)
     if not exact:  # spread each extreme over its bin of the table, or groups would tie
-        state.peaks[:groups] += rng.uniform(-0.5, 0.5, (groups, 2)) * np.median(
-            np.diff(np.sort(values))
-        )
-    ties = (state.peaks == state.peaks.max(axis=0)).sum(axis=0) if exact else np.ones(2)
-    return pack(
-        state._replace(
-            centre=np.float64(centre),
-            scale=np.float64(scale),
-            ties=ties,
-            rounding=np.array([1.0, 0] if truth.rounded else [0, 2.0**-23]),
-            seen=np.int64(count),
-            level=np.int32(np.log2(length)),
-        )
+        peaks += rng.uniform(-0.5, 0.5, (groups, 2)) * np.median(np.diff(np.sort(values)))
+    state.peaks[:2, :groups] = peaks.T
+    state = state._replace(
+        centre=np.float64(centre),
+        scale=np.float64(scale),
+        rounding=np.array([1.0, 0] if truth.rounded else [0, 2.0**-23]),
+        seen=np.int64(count),
     )
+    return pack(state.with_totals())
 
 
 @functools.cache

@@ -90,7 +90,7 @@ def channels() -> None:
 
 def in_jit() -> None:
     update = jax.jit(js.update)
-    for size in 2**22, 1024:
+    for size in 2**24, 1024:
         y, sums = jnp.asarray(labels()[:size]), jax.device_put(js.init())
         first = seconds(functools.partial(update, sums, y))
         entries = {

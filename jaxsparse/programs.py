@@ -3,11 +3,12 @@
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import jax
 
 KEPT_PROGRAMS = 48  # each holds a few MiB, and JAX by itself would keep thousands
+FastMath = Literal["off", "careful", "careless"]
 
 
 @contextlib.contextmanager
@@ -24,20 +25,33 @@ def own_settings(*, x64: bool = False) -> Iterator[None]:
         yield
 
 
-def run(function: Callable[..., Any], *arrays: Any, **static: Hashable) -> Any:
+def run(
+    function: Callable[..., Any], *arrays: Any, fast_math: FastMath = "off", **static: Any
+) -> Any:
     """Call `function(*arrays, **static)` under jit, keeping only the programs used last.
 
-    The CPU gets its widest vectors, which changes no result.
+    The CPU gets its widest vectors, which changes no result. `fast_math` lets it reorder additions
+    too, and so vectorise a sum; if it is "careless", nothing may test for NaN either.
     """
     shapes = tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(arrays))
-    return _program(function, shapes, **static)(*arrays)
+    return _program(function, shapes, fast_math, **static)(*arrays)
 
 
 @functools.lru_cache(KEPT_PROGRAMS)
-def _program(function: Callable[..., Any], shapes: Hashable, **static: Any) -> Callable[..., Any]:
+def _program(
+    function: Callable[..., Any], shapes: Hashable, fast_math: FastMath, **static: Any
+) -> Callable[..., Any]:
     # JAX frees a program with the function that it was compiled from, so each gets its own.
     def own(*arrays: Any) -> Any:
         return function(*arrays, **static)
 
     own.__name__ = getattr(function, "__name__", "program")
-    return jax.jit(own, compiler_options={"xla_cpu_prefer_vector_width": 512})
+    options = {"xla_cpu_prefer_vector_width": 512}
+    if fast_math != "off":
+        options |= {
+            "xla_cpu_enable_fast_math": True,
+            "xla_cpu_fast_math_honor_infs": True,
+            "xla_cpu_fast_math_honor_nans": fast_math == "careful",
+            "xla_cpu_enable_fast_min_max": fast_math == "careless",
+        }
+    return jax.jit(own, compiler_options=options)

@@ -8,7 +8,7 @@ from jaxsparse.closeness import saved as saved_counts
 from jaxsparse.closeness.counts import BitCounts
 from jaxsparse.store import archive, saved
 from jaxsparse.store.archive import PathLike
-from jaxsparse.stream.state import PowerSums
+from jaxsparse.sums.state import PowerSums, described
 
 
 def save(
@@ -19,7 +19,9 @@ def save(
     `names` gives the channels of power sums the names that the command line shows.
     """
     if isinstance(state, PowerSums):
-        contents = saved.to_archive(saved.record(state, names))
+        own = state.names if names is None else saved.checked_names(state.shape, names)
+        known = dataclasses.replace(state.provenance, names=own)
+        contents = saved.to_archive(described(state, known))
     elif isinstance(state, BitCounts):
         named = state if names is None else dataclasses.replace(state, names=tuple(names))
         contents = saved_counts.to_archive(named)
@@ -34,7 +36,7 @@ def load(path: PathLike) -> Any:
     """Return the state that `save` wrote. A damaged file, or one in a newer format, is refused."""
     contents = archive.read(path)
     if contents.kind == saved.KIND:
-        return saved.from_archive(contents, path).sums
+        return saved.from_archive(contents, path)
     if contents.kind == saved_counts.KIND:
         return saved_counts.from_archive(contents, path)
     raise ValueError(f"{path} holds {contents.kind}, expected {saved.KIND} or {saved_counts.KIND}")

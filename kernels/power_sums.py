@@ -1,13 +1,14 @@
-"""The power-sum kernel: Σ z, Σ z², ... over contiguous runs of labels, in one fused pass.
+"""The power-sum kernel: Σ z, Σ z², ... of each run of consecutive labels, in one pass.
 
-Every power is reduced in one variadic `lax.reduce`, which XLA makes a single threaded loop with
-no temporaries. The same definition runs on NumPy arrays, for inputs too small to compile for.
-Sums are in float64 for 64-bit labels and in float32 for all others; there is no matmul.
+`_terms` says what one label adds to each total, and `_combine` how two totals add. The rest only
+arranges those two so that XLA makes one loop of them (see `tilings`). NumPy runs them too, on
+inputs too small to compile for. Traced code enters by `aligned_sums`, the host by `window_sums`.
 """
 
 import functools
 import math
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -15,21 +16,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .tilings import SCALAR, Tiling
+from . import fusion
+from .tilings import Tiling
 
 Array = Any  # a JAX or a NumPy array
 
 # A bound on the relative bias of a float32 moment, on every path: bench/rounding.py measures it.
 ROUNDING_BIAS = 4e-6
+_MARKED_APART = 8  # pieces of a run, for the cores to share
 NOWHERE = np.iinfo(np.int32).max
-_LANES_AT_ONCE = 8
 
 
 class Screen(NamedTuple):
     """Which labels to leave out, besides NaN and infinity."""
 
     bounds: tuple[Array, Array] | None = None
-    where: Array | None = None  # booleans of the labels' shape
+    where: Array | None = None  # booleans of the labels' rank, with a row for each of theirs
 
     def of(self, cut: Callable[[Array], Array]) -> "Screen":
         """Return the screen for the labels that `cut` takes."""
@@ -37,248 +39,420 @@ class Screen(NamedTuple):
 
 
 class Runs(NamedTuple):
-    """Totals over consecutive runs of labels. Every field has the shape (·, runs, *channels)."""
+    """Totals of the shape (runs, *channels). Those that were not looked for are None."""
 
-    sums: Array  # Σ z, ..., Σ z^order
-    least: Array = None  # of the labels kept
-    most: Array = None
-    tallies: Array = None  # labels kept, non-finite, and out of bounds; only with a screen
-    first_invalid: Array = None  # its place in the run, or NOWHERE; only with a screen
+    sums: Array  # Σ z, ..., Σ z^order: a list, or one more axis in front
+    least: Array  # of the labels kept
+    most: Array
+    kept: Array
+    invalid: Array  # NaN or infinite
+    dropped: Array  # out of bounds
+    first_invalid: Array  # its place in the run, or NOWHERE
 
 
-_KINDS = Runs("add", "min", "max", "add", "min")  # how each field combines
+_KINDS = Runs("add", "min", "max", "add", "add", "add", "min")  # how each field combines
 _NUMPY_UFUNCS = {"add": np.add, "min": np.minimum, "max": np.maximum}
 
 
-def frame_of(centre: Array, residue: Array | None, scale: Array) -> Array:
-    """Return z = (y − centre − residue) / scale as the kernel takes it, for each channel.
+class Coefficients(NamedTuple):
+    """The frame z = (y − centre − residue) / scale, in the dtype to sum in.
 
-    The scale is a power of two, so these terms are exact. They are worked out here, where
-    fast-math cannot see them, or it would round the residue into the centre. Without a residue
-    the kernel is quicker, but 32-bit integers need one.
+    The scale is a power of two, so these are exact. A program with fast-math must be given them
+    ready, or it would round the residue into the centre.
     """
-    xp = _namespace(scale)
-    if residue is None:
-        return xp.asarray([1 / scale, centre / scale], np.float32)
-    return xp.asarray([2 / scale, centre / 2, residue / scale], np.float32)
+
+    gain: Array
+    half_centre: Array
+    offset: Array
+
+    @classmethod
+    def of(cls, frame: Sequence[Array]) -> "Coefficients":
+        """Take the centre, the residue and the scale."""
+        if isinstance(frame, cls):
+            return frame
+        centre, residue, scale = frame
+        return cls(2 / scale, centre / 2, residue / scale)
+
+
+def aligned_sums(
+    labels: Array,
+    lead: Array | int,
+    frame: Sequence[Array],
+    screen: Screen,
+    order: int,
+    run: int,
+    tiling: Tiling,
+) -> Runs:
+    """Sum labels of any number, of which the first stands at the place `lead` of its run.
+
+    A traced `lead` must be under `run`, and gives one run more, which may be empty.
+    """
+    xp, length, known = namespace(labels), len(labels), isinstance(lead, int)
+    total = -(-(length + (lead if known else run - 1)) // run) * run
+    if tiling.block and total < 2**31:
+        block = min(tiling.block, run)
+        # With a masked row more, the totals' arrays do not all fall on the same lines of the cache.
+        size = block + 2 * tiling.slices * tiling.lanes
+
+        def block_at(begin: Array) -> tuple[Array, Screen, Array]:
+            # A slice cannot reach past the labels, so at their ends it is moved and masked.
+            start = jnp.clip(begin - lead, 0, length - size)
+            places = start - (begin - lead) + jnp.arange(size, dtype=start.dtype)
+            where = ((places >= 0) & (places < block)).reshape(-1, *[1] * (labels.ndim - 1))
+            if screen.where is not None:
+                where &= lax.dynamic_slice_in_dim(screen.where, start, size)
+            part = lax.dynamic_slice_in_dim(labels, start, size)
+            return part, Screen(screen.bounds, where), places[0]
+
+        return _in_blocks(block_at, total, block, frame, order, run, tiling)
+
+    def padded(values: Array) -> Array:
+        margins = (lead, total - length - lead) if known else (run, total - length)
+        values = xp.pad(values, [margins] + [(0, 0)] * (rank - 1))
+        return values if known else lax.dynamic_slice_in_dim(values, run - lead, total)
+
+    if total > length:
+        rank = labels.ndim
+        where = xp.ones((length, *[1] * (rank - 1)), bool) if screen.where is None else screen.where
+        labels, screen = padded(labels), Screen(screen.bounds, padded(where))
+    return run_sums(labels, frame, screen, order, run, tiling)
+
+
+def window_sums(
+    memory: jax.Array,
+    offset: jax.Array,
+    frame: Coefficients,
+    screen: Screen,
+    *,
+    shape: tuple[int, ...],
+    strides: tuple[int, int],
+    order: int,
+    run: int,
+    tiling: Tiling,
+) -> Runs:
+    """Sum whole runs of labels that lie in the flat array `memory` from `offset` on.
+
+    `strides` are the steps, in items, to the next row and to the next channel. Either the rows are
+    contiguous, or `tiling` is one for a single channel.
+    """
+
+    def rows(start: Array, count: int, channels: tuple[int, ...]) -> Array:
+        width = math.prod(channels)
+        step = strides[0] // width
+        size = (count * width - 1) * step + 1
+        part = lax.dynamic_slice(memory, (start,), (size,), allow_negative_indices=False)
+        return lax.slice(part, (0,), (size,), (step,)).reshape(count, *channels)
+
+    def column(own: tuple[Array, Coefficients]) -> Runs:
+        return run_sums(rows(own[0], shape[0], ()), own[1], screen, order, run, tiling)
+
+    def block_at(start: Array) -> tuple[Array, Screen, Array]:
+        own = screen.of(lambda where: lax.dynamic_slice_in_dim(where, start, block))
+        return rows(offset + start * strides[0], block, shape[1:]), own, 0
+
+    block = tiling.block
+    if strides[1] > 1:
+        starts = offset + jnp.arange(shape[1], dtype=offset.dtype) * strides[1]
+        runs = jax.tree.map(jnp.transpose, lax.map(column, (starts, frame)))
+    elif block:
+        runs = _in_blocks(block_at, shape[0], block, frame, order, run, tiling)
+    else:
+        runs = run_sums(rows(offset, shape[0], shape[1:]), frame, screen, order, run, tiling)
+    return runs._replace(sums=jnp.stack(runs.sums))  # fewer buffers to fetch
 
 
 def run_sums(
-    labels: Array,
-    frame: Array,
-    screen: Screen | None,
-    *,
-    order: int,
-    run_length: int,
-    tiling: Tiling = SCALAR,
-    sums_only: bool = False,
+    labels: Array, frame: Sequence[Array], screen: Screen, order: int, run: int, tiling: Tiling
 ) -> Runs:
-    """Sum the powers of each run of `run_length` labels; the last run may be shorter.
-
-    Args:
-        labels: shape (n, *channels), of any real dtype.
-        frame: from `frame_of`.
-        screen: None sums every label unchecked, which is fastest; a NaN then shows in the sums.
-        order: the highest power.
-        run_length: a power of two.
-        tiling: the order in which labels are added.
-        sums_only: leave the other fields out.
-    """
-    tiling = tiling.within(run_length)
-    whole = len(labels) - len(labels) % tiling.row
-
-    def part(start: int, stop: int) -> tuple[Array, Array, Screen | None]:
-        return labels[start:stop], frame, screen and screen.of(lambda where: where[start:stop])
-
-    parts = [_row_sums(*part(0, whole), order, tiling, sums_only)] if whole else []
-    if rest := len(labels) - whole:
-        if rest <= SCALAR.row or isinstance(labels, np.ndarray):
-            last = _row_sums(*part(whole, len(labels)), order, Tiling(depth=rest), sums_only)
-        else:
-            last = run_sums(
-                *part(whole, len(labels)), order=order, run_length=tiling.row, sums_only=sums_only
-            )
-        parts.append(last)
-    return fold(concatenate(parts), tiling.row, run_length)
+    """Sum the powers of each `run` labels. Axis 0 of the labels must be whole runs."""
+    xp, channels = namespace(labels), labels.shape[1:]
+    if tiling.style == "separate":
+        places = xp.arange(run, dtype=np.int32).reshape(run, *[1] * len(channels))
+        labels, screen = _in_runs(labels, run), screen.of(lambda where: _in_runs(where, run))
+        return _each(_reduced, _terms(labels, screen, places, frame, order))
+    if tiling.style == "threads":
+        return _folded(_threads(labels, frame, screen, order, run, tiling), channels)
+    keyed = tiling.style == "across" and _ranked_as_real(labels.dtype)
+    terms = functools.partial(_terms, order=order, keyed=keyed, unchecked=tiling.unchecked)
+    if tiling.style == "along":
+        return _folded(_vectors(terms, labels, frame, screen, run, tiling), channels)
+    partial = (_vectors if channels else _split)(terms, labels, frame, screen, run, tiling)
+    # A CPU vectorises a lone reduction of floats, but not a joint one.
+    totals = _each(
+        lambda kind, part: _reduced(kind, part.reshape(len(part), -1, *channels)), partial
+    )
+    copied = totals if channels else Runs(totals.sums, *[None] * 6)
+    halved = _each(lambda kind, t: lax.div(t, t.dtype.type(2)) if kind == "add" else t, copied)
+    totals = halved if channels else totals._replace(sums=halved.sums)
+    if not keyed:
+        return totals
+    least, most = (_unkeyed(keys, frame[0].dtype) for keys in (totals.least, totals.most))
+    return totals._replace(least=least, most=most)
 
 
-def concatenate(parts: Sequence[Runs]) -> Runs:
-    """Return the runs of all the parts, in order."""
-    if len(parts) == 1:
-        return parts[0]
-    join = _namespace(parts[0].sums).concatenate
-    return Runs(*(None if f[0] is None else join(f, axis=1) for f in zip(*parts, strict=True)))
+def screened(
+    labels: Array, screen: Screen, real: np.dtype, unchecked: bool = False
+) -> tuple[Array, Runs]:
+    """Return the labels in a dtype that ranks them exactly, and the flags for each tally."""
+    xp = namespace(labels)
+    if labels.dtype == bool:  # some libraries store True as 255
+        labels = xp.where(labels, np.uint8(1), np.uint8(0))
+    ranked = labels.astype(real) if _ranked_as_real(labels.dtype) else labels
+    kept = xp.ones(labels.shape, bool)
+    if screen.where is not None:
+        kept &= screen.where
+    invalid = dropped = None
+    if jnp.issubdtype(labels.dtype, jnp.floating) and not unchecked:
+        finite = xp.isfinite(ranked)
+        kept, invalid = kept & finite, kept & ~finite
+    if screen.bounds is not None:
+        low, high = screen.bounds
+        tested = ranked if low.dtype == ranked.dtype else ranked.astype(real)
+        inside = (tested >= low.astype(tested.dtype)) & (tested <= high.astype(tested.dtype))
+        kept, dropped = kept & inside, kept & ~inside
+    return ranked, Runs(None, None, None, kept, invalid, dropped, None)
 
 
-def fold(runs: Runs, length: int, longer: int) -> Runs:
-    """Combine runs of `length` labels into runs of `longer`; the last may be shorter."""
-    factor = min(longer // length, runs.sums.shape[1])
-    if factor == 1:
+def framed(ranked: Array, frame: Sequence[Array]) -> Array:
+    """Return z, in the frame's dtype."""
+    gain, half_centre, offset = Coefficients.of(frame)
+    if ranked.dtype in (np.int32, np.uint32) and gain.dtype == np.float32:
+        # Too wide for float32, so the centre's whole part is subtracted as an integer.
+        limits, centre = np.iinfo(ranked.dtype), 2 * half_centre
+        near = jnp.clip(jnp.round(centre), float(limits.min), float(limits.max - 255))
+        whole = near.astype(ranked.dtype)
+        size = (jnp.maximum(ranked, whole) - jnp.minimum(ranked, whole)).view(np.uint32)
+        size = size.astype(np.float32)
+        difference = jnp.where(ranked < whole, -size, size)
+        return difference * (gain / 2) - ((centre - near) * (gain / 2) + offset)
+    return (ranked.astype(gain.dtype) * 0.5 - half_centre) * gain - offset  # cannot overflow
+
+
+def overall(runs: Runs, length: int) -> Runs:
+    """Return the count, the first two sums and the extremes of all runs of `length` labels."""
+    count = runs.kept if length < 2**31 else runs.kept.astype(runs.sums[0].dtype)
+    runs = Runs([*runs.sums[:2]], runs.least, runs.most, count, None, None, None)
+    if isinstance(runs.sums[0] if count is None else count, np.ndarray):
+        return _each(lambda kind, field: _NUMPY_UFUNCS[kind].reduce(field), runs)
+    return fusion.reduce(runs, _each(_identity_like, runs), _combine, (0,))
+
+
+def marks(ranked: Array, flags: Runs, places: Array | None = None) -> Runs:
+    """Return what each label adds to each total but the sums, from the result of `screened`."""
+    xp, located = namespace(ranked), flags.invalid is not None and places is not None
+    least, most = (xp.where(flags.kept, ranked, identity(k, ranked.dtype)) for k in ("min", "max"))
+    first = xp.where(flags.invalid, places, NOWHERE) if located else None
+    tallies = _each(lambda _, flag: flag.astype(np.int32), flags)
+    return tallies._replace(least=least, most=most, first_invalid=first)
+
+
+def moved(runs: Runs, places: Array) -> Runs:
+    """Return the totals of the same labels, so many places further on in their runs."""
+    if runs.invalid is None:
         return runs
-    if runs.first_invalid is not None:
-        xp, places = _namespace(runs.sums), runs.first_invalid
-        starts = xp.arange(places.shape[1], dtype=np.int32) % factor * length
-        starts = starts.reshape(1, -1, *[1] * (places.ndim - 2))
-        runs = runs._replace(first_invalid=places + xp.where(places == NOWHERE, 0, starts))
-
-    def folded(kind: str, values: Array) -> Array:
-        xp, (fields, count, *channels) = _namespace(values), values.shape
-        if missing := -count % factor:
-            filler = xp.full((fields, missing, *channels), _identity(kind, values.dtype))
-            values = xp.concatenate([values, filler], axis=1)
-        return _reduce_one(kind, values.reshape(fields, -1, factor, *channels), 2)
-
-    return Runs(*(f if f is None else folded(k, f) for k, f in zip(_KINDS, runs, strict=True)))
+    return runs._replace(first_invalid=runs.first_invalid + places * (runs.invalid > 0))
 
 
-def powers(z: Array, order: int) -> list[Array]:
-    """Return z, ..., z^order as z...z⁴ times z⁴, z⁸, ...: few registers and short chains."""
-    found = [z]
-    for power in range(2, order + 1):
-        factor = power // 2 if power <= 4 else (power - 1) // 4 * 4
-        found.append(found[factor - 1] * found[power - factor - 1])
-    return found
+def identity(kind: str, dtype: np.dtype) -> Array:
+    """Return the total of nothing. Infinity would keep LLVM from vectorising the loop."""
+    limits = (np.finfo if dtype.kind == "f" else np.iinfo)(dtype)
+    return dtype.type({"add": 0, "min": limits.max, "max": limits.min}[kind])
 
 
-def _row_sums(
-    labels: Array, frame: Array, screen: Screen | None, order: int, tiling: Tiling, sums_only: bool
-) -> Runs:
-    """Reduce each row of the tiling to a run. The labels must be whole rows."""
-    xp, (slices, depth, lanes), channels = _namespace(labels), tiling, labels.shape[1:]
-    rows, width = len(labels) // tiling.row, lanes * math.prod(channels)
-    across = (width,) if width > 1 else ()  # the lanes of all channels, side by side
-    if lanes > 1:
-        frame = jnp.tile(frame.reshape(len(frame), -1), (1, lanes))
-    if depth == 1 < lanes < width:  # fused in, a few channels' repeats make the CPU loop scalar
-        frame = lax.optimization_barrier(frame)
-    frame = frame.reshape(-1, 1, 1, *across)
-    # XLA's CPU backend gives one loop several outputs only in a reduce. With nothing to reduce,
-    # each label is therefore given twice; LLVM does the work once, and vectorises across lanes.
-    copies = 2 if depth == 1 < slices else 1
-    if copies > 1:  # a frame that is not a scalar keeps XLA from undoing that
-        frame = frame + 0 * lax.broadcasted_iota(frame.dtype, frame.shape, frame.ndim - 1)
-
-    def cut(values: Array, index: int) -> Array:
-        values = values.reshape(rows, slices * depth, *across)
-        values = values[:, index * depth : (index + 1) * depth]
-        return xp.broadcast_to(values, (rows, copies, *across)) if copies > 1 else values
-
-    places = None if screen is None or sums_only else _places(xp, tiling, across)
-
-    def terms(index: int) -> Runs:
-        own_screen = screen and screen.of(lambda where: cut(where, index))
-        own_places = None if places is None else places + index * depth * lanes
-        find = _terms if xp is np else _traced_terms
-        return find(cut(labels, index), frame, own_screen, own_places, order, sums_only)
-
-    def finished(kind: str, totals: list[Array]) -> Array:
-        field = _join_lanes(kind, totals, lanes, channels)
-        return lax.div(field, field.dtype.type(2)) if copies > 1 and kind == "add" else field
-
-    totals = _reduce_all(functools.reduce(_combine, map(terms, range(slices))))
-    return Runs(*(t and finished(kind, t) for kind, t in zip(_KINDS, totals, strict=True)))
-
-
-def _places(xp: Any, tiling: Tiling, across: tuple[int, ...]) -> Array:
-    """Return where in its row each label of the first slice stands."""
-    width = math.prod(across)
-    lane = xp.arange(width, dtype=np.int32)[None] // (width // tiling.lanes)
-    step = xp.arange(tiling.depth, dtype=np.int32)[:, None]
-    return (step * tiling.lanes + lane).reshape(1, tiling.depth, *across)
-
-
-def _join_lanes(kind: str, totals: list[Array], lanes: int, channels: tuple[int, ...]) -> Array:
-    """Stack totals of the shape (rows, lanes · channels) into a field of `Runs`."""
-    if lanes > 1:  # first by slices, which vectorise where a reduce would not
-        width = totals[0].shape[1]
-        step = width // min(lanes, _LANES_AT_ONCE)
-        parts = ([total[:, at : at + step] for at in range(0, width, step)] for total in totals)
-        totals = [functools.reduce(getattr(lax, kind), part) for part in parts]
-    field = _namespace(totals[0]).asarray(totals)
-    field = field.reshape(*field.shape[:2], -1, *channels)
-    return field[:, :, 0] if field.shape[2] == 1 else _reduce_one(kind, field, 2)
+def namespace(array: Array) -> ModuleType:
+    return jnp if isinstance(array, jax.Array) else np
 
 
 def _terms(
-    labels: Array, frame: Array, screen: Screen | None, places: Array, order: int, sums_only: bool
+    labels: Array,
+    screen: Screen,
+    places: Array,
+    frame: Sequence[Array],
+    order: int,
+    keyed: bool = False,
+    unchecked: bool = False,
 ) -> Runs:
-    """Return, for each field, the list of what every label adds to it."""
-    xp = _namespace(labels)
-    values = labels.astype(np.float64 if labels.dtype.itemsize == 8 else np.float32, copy=False)
-    ranked = labels if labels.dtype.kind in "iu" and labels.dtype.itemsize <= 4 else values
-    z = _framed(labels, values, frame.astype(values.dtype))
-    if screen is None:
-        return Runs(powers(z, order), [ranked], [ranked])
-
-    kept = finite = xp.isfinite(values)
-    if screen.bounds is not None:
-        low, high = (xp.asarray(bound) for bound in screen.bounds)
-        tested = ranked if low.dtype == high.dtype == ranked.dtype else values
-        kept = finite & (tested >= low.astype(tested.dtype)) & (tested <= high.astype(tested.dtype))
-    flags = [kept, ~finite, finite & ~kept]
-    kept, invalid, _ = flags = [f if screen.where is None else f & screen.where for f in flags]
-    sums = powers(xp.where(kept, z, 0), order)
-    if sums_only:
-        return Runs(sums)
-    # Infinity in place of these limits would keep LLVM from vectorising the loop.
-    limits = (np.finfo if ranked.dtype.kind == "f" else np.iinfo)(ranked.dtype)
-    ends = ranked.dtype.type(limits.max), ranked.dtype.type(limits.min)
-    least, most = ([xp.where(kept, ranked, end)] for end in ends)
-    tallies = [flag.astype(np.int32) for flag in flags]
-    return Runs(sums, least, most, tallies, [xp.where(invalid, places, NOWHERE)])
+    """Return what each label adds to each total."""
+    ranked, flags = screened(labels, screen, frame[0].dtype, unchecked)
+    z = namespace(labels).where(flags.kept, framed(ranked, frame), 0)
+    if keyed:  # a CPU compares integers several times as fast
+        ranked = _flipped(ranked.view(f"i{ranked.itemsize}"))
+    terms = marks(ranked, flags, places)._replace(sums=_powers(z, order))
+    return terms._replace(kept=None) if unchecked else terms
 
 
-_traced_terms = jax.jit(_terms, static_argnums=(4, 5))  # traced once for all the slices
+def _ranked_as_real(dtype: np.dtype) -> bool:
+    return jnp.issubdtype(dtype, jnp.floating) or dtype.itemsize >= 8
 
 
-def _framed(labels: Array, values: Array, frame: Array) -> Array:
-    """Return z, from the labels and their `values` as floats."""
-    if labels.dtype in (np.int32, np.uint32):  # too wide for float32: subtract as integers
-        gain, half_centre, offset = frame
-        limits, centre = np.iinfo(labels.dtype), 2 * half_centre
-        near = jnp.clip(jnp.round(centre), float(limits.min), float(limits.max - 255))
-        whole = near.astype(labels.dtype)
-        size = (jnp.maximum(labels, whole) - jnp.minimum(labels, whole)).view(np.uint32)
-        size = size.astype(np.float32)
-        difference = jnp.where(labels < whole, -size, size)
-        return difference * (gain / 2) - ((centre - near) * (gain / 2) + offset)
-    if len(frame) == 2:  # with one operation more, XLA writes z out to a GPU's memory
-        return values * frame[0] - frame[1]
-    gain, half_centre, offset = frame  # halves cannot overflow
-    return (values / 2 - half_centre) * gain - offset
+def _flipped(bits: Array) -> Array:
+    """Turn the bits of floats into integers in the same order, or back."""
+    return bits ^ (bits >> 8 * bits.itemsize - 1 & np.iinfo(bits.dtype).max)
+
+
+def _unkeyed(keys: Array, real: np.dtype) -> Array:
+    largest = np.finfo(real).max.view(keys.dtype)  # beyond it lie the keys of empty runs
+    return _flipped(keys.clip(-largest, largest)).view(real)
+
+
+def _powers(z: Array, order: int) -> list[Array]:
+    """Return z, ..., z^order as z...z⁴ times z⁴, z⁸, ...: few registers and short chains."""
+    powers = [z]
+    for power in range(2, order + 1):
+        factor = power // 2 if power <= 4 else (power - 1) // 4 * 4
+        powers.append(powers[factor - 1] * powers[power - factor - 1])
+    return powers[:order]
 
 
 def _combine(a: Runs, b: Runs) -> Runs:
-    fields = zip(_KINDS, a, b, strict=True)
-    return Runs(*(x and list(map(getattr(lax, kind), x, y)) for kind, x, y in fields))
+    return _each(lambda kind, x, y: getattr(lax, kind)(x, y), a, b)
 
 
-def _reduce_all(terms: Runs) -> Runs:
-    """Reduce every term along axis 1, all in one pass."""
+def _vectors(
+    terms: Callable[[Array, Screen, Array, Coefficients], Runs],
+    labels: Array,
+    frame: Sequence[Array],
+    screen: Screen,
+    run: int,
+    tiling: Tiling,
+) -> Runs:
+    """Return partial sums of the shape (runs, ·, lanes · channels), by one loop of a CPU.
 
-    def each(function: Any) -> Runs:
-        fields = zip(_KINDS, terms, strict=True)
-        return Runs(*(field and [function(kind, t) for t in field] for kind, field in fields))
+    Across lanes, every label counts twice.
+    """
+    style, slices, depth, lanes, *_ = tiling
+    channels, partials = math.prod(labels.shape[1:]), run // (slices * depth * lanes)
+    width, across = lanes * channels, style == "across"
+    # XLA's CPU backend gives one loop several outputs only in a reduce. With nothing to reduce,
+    # each label is therefore given twice; LLVM does the work once.
+    shape = len(labels) // run, partials, 2 if across else depth, width
 
-    if _namespace(terms.sums[0]) is np:
-        return each(lambda kind, term: _reduce_one(kind, term, 1))
-    return lax.reduce(terms, each(lambda kind, term: _identity(kind, term.dtype)), _combine, (1,))
+    def cut(values: Array, index: int) -> Array:
+        values = jnp.broadcast_to(values, labels.shape)
+        values = values.reshape(*shape[:2], -1, width)
+        return jnp.broadcast_to(values[:, :, index, None], shape) if across else values
+
+    frame = [jnp.tile(part.ravel(), lanes) for part in Coefficients.of(frame)]
+    if across and 1 < lanes < width:  # fused in, a few channels' repeats make the loop scalar
+        frame = lax.optimization_barrier(frame)
+    if across:  # a frame that varies along the lanes keeps XLA from undoing the copies
+        frame = [part + 0 * lax.iota(part.dtype, width) for part in frame]
+    _, partial, step, lane = (lax.broadcasted_iota(np.int32, shape, axis) for axis in range(4))
+    places = partial * (slices * depth * lanes)
+    places += lax.div(lane, np.int32(channels)) if across else step
+    frame = Coefficients(*frame)
+    terms = jax.jit(terms)  # traced once for all the slices
+
+    def sliced(index: int) -> Runs:
+        own, part = screen.of(lambda where: cut(where, index)), cut(labels, index)
+        return terms(part, own, places + index * lanes, frame)
+
+    totals = functools.reduce(_combine, map(sliced, range(slices)))
+    return fusion.reduce(totals, _each(_identity_like, totals), _combine, (2,))
 
 
-def _reduce_one(kind: str, values: Array, axis: int) -> Array:
+def _split(
+    terms: functools.partial[Runs],
+    labels: Array,
+    frame: Sequence[Array],
+    screen: Screen,
+    run: int,
+    tiling: Tiling,
+) -> Runs:
+    """Like `_vectors`, for one channel without fast-math.
+
+    Unrolled, all the terms together overflow the registers. But a loop over integers is vectorised
+    anyway, so those totals are taken by themselves.
+    """
+
+    def powers(z: Array, screen: Screen, places: Array, one: Coefficients) -> Runs:
+        return Runs(_powers(z * one.gain, terms.keywords["order"]), *[None] * 6)
+
+    ranked, flags = screened(labels, screen, frame[0].dtype)
+    z = jnp.where(flags.kept, framed(ranked, frame), 0)
+    along = Tiling("along", depth=run // _MARKED_APART if run > 2**10 else run)
+    rest = _vectors(functools.partial(terms, order=0), labels, frame, screen, run, along)
+    return rest._replace(
+        sums=_vectors(powers, z, Coefficients(*jnp.ones(3, z.dtype)), Screen(), run, tiling).sums
+    )
+
+
+def _folded(partial: Runs, channels: tuple[int, ...]) -> Runs:
+    partial = jax.tree.map(lambda part: part.reshape(len(part), -1, *channels), partial)
+    return fusion.reduce(partial, _each(_identity_like, partial), _combine, (1,))
+
+
+def _threads(
+    labels: Array, frame: Sequence[Array], screen: Screen, order: int, run: int, tiling: Tiling
+) -> Runs:
+    """Return partial sums of the shape (runs, 2, lanes, *channels), each by a thread of a GPU."""
+    _, slices, depth, lanes, *_ = tiling
+    outer = 1 << depth.bit_length() // 2
+    view = outer, 2, depth // outer, lanes
+    where = jnp.ones((len(labels), *[1] * (labels.ndim - 1)), bool)
+
+    def cut(values: Array) -> list[Array]:
+        values = values.reshape(-1, slices, *view, *values.shape[1:])
+        return [values[:, index] for index in range(slices)]
+
+    def terms(parts: list, masks: list, index: list, frame: list, bounds: Any) -> Runs:
+        places = ((index[0] * 2 + index[1]) * view[2] + index[2]) * lanes + index[3]
+        each = (
+            _terms(part, Screen(bounds, mask), places + at * (run // slices), frame, order)
+            for at, (part, mask) in enumerate(zip(parts, masks, strict=True))
+        )
+        return functools.reduce(_combine, each)
+
+    parts, masks = cut(labels), cut(where if screen.where is None else screen.where)
+    index = [lax.broadcasted_iota(np.int32, parts[0].shape, axis) for axis in range(1, 5)]
+    kinds = jax.eval_shape(lambda: _terms(labels, screen, np.int32(0), frame, order))
+    operands = parts, masks, index, frame, screen.bounds
+    return fusion.reduce_terms(terms, operands, _combine, _each(_identity_like, kinds), (1, 3))
+
+
+def _in_blocks(
+    block_at: Callable[[Array], tuple[Array, Screen, Array]],
+    length: int,
+    block: int,
+    frame: Sequence[Array],
+    order: int,
+    run: int,
+    tiling: Tiling,
+) -> Runs:
+    """Sum a block at a time. `block_at(start)` gives its labels, screen and first place."""
+
+    def summed(start: Array) -> Runs:
+        labels, screen, place = block_at(start)
+        runs = run_sums(labels, frame, screen, order, run if run < block else len(labels), tiling)
+        return moved(runs, place + start % run)
+
+    blocks = lax.map(summed, jnp.arange(0, length, block, dtype=np.int32))
+    runs = jax.tree.map(lambda field: field.reshape(length // run, -1, *field.shape[2:]), blocks)
+    return _each(_reduced, runs)
+
+
+def _reduced(kind: str, values: Array) -> Array:
     if isinstance(values, np.ndarray):
-        widen = kind == "add" and values.dtype.kind == "f" and values.shape[axis] > 16
-        return _NUMPY_UFUNCS[kind].reduce(values, axis, np.float64 if widen else values.dtype)
-    return values.sum(axis, values.dtype) if kind == "add" else getattr(values, kind)(axis)
+        return _NUMPY_UFUNCS[kind].reduce(values, 1, values.dtype)
+    if values.ndim > 2 and 1 < values.shape[1] <= 32:  # a CPU is quick at sums of slices
+        return functools.reduce(getattr(lax, kind), jnp.unstack(values, axis=1))
+    return values.sum(1, values.dtype) if kind == "add" else getattr(values, kind)(1)
 
 
-def _identity(kind: str, dtype: np.dtype) -> Array:
-    if kind == "add":
-        return dtype.type(0)
-    if dtype.kind == "f":
-        return dtype.type(np.inf if kind == "min" else -np.inf)
-    return dtype.type(np.iinfo(dtype).max if kind == "min" else np.iinfo(dtype).min)
+def _each(function: Callable[..., Array], *runs: Runs) -> Runs:
+    """Apply `function(kind, *arrays)` to every total."""
+
+    def field(kind: str, *values: Array) -> Array:
+        if isinstance(values[0], list):
+            return [function(kind, *each) for each in zip(*values, strict=True)]
+        return None if values[0] is None else function(kind, *values)
+
+    return Runs(*map(field, _KINDS, *runs))
 
 
-def _namespace(array: Array) -> Any:
-    return np if isinstance(array, np.ndarray | np.generic) else jnp
+def _identity_like(kind: str, values: Array) -> Array:
+    return identity(kind, values.dtype)
+
+
+def _in_runs(values: Array, run: int) -> Array:
+    return values.reshape(-1, run, *values.shape[1:])

@@ -5,63 +5,54 @@ No tiling adds more than about 128 labels one after another in float32.
 
 import functools
 import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 _CHAIN = 128
 _CACHED_VALUES = 2**19  # for each core
-_BLOCK_VALUES = 2**27  # on an accelerator
-_WORTH_UNROLLING = 2**17  # values in a traced batch; below this, compile time matters more
+_WORTH_UNROLLING = 2**15  # values in a traced batch; below this, compile time matters more
+_GPU_SLICES = 8  # XLA fuses no array that is read at more than 15 places
+_GPU_THREADS = 2**16  # about what it takes to keep a large card's memory busy
 
 
 class Tiling(NamedTuple):
-    """A row of labels, seen as an array of the shape (slices, depth, lanes). All powers of two."""
+    """Each partial sum adds slices × depth labels of one run. All sizes are powers of two.
 
-    slices: int = 1  # added by unrolled code
-    depth: int = 1  # added by the reduce's loop
-    lanes: int = 1  # kept apart, and added afterwards
-
-    @property
-    def row(self) -> int:
-        return self.slices * self.depth * self.lanes
-
-    def within(self, length: int) -> "Tiling":
-        """Return this tiling cut down to rows of at most `length`."""
-        slices = min(self.slices, length)
-        depth = min(self.depth, length // slices)
-        return Tiling(slices, depth, min(self.lanes, length // (slices * depth)))
-
-
-SCALAR = Tiling(depth=64)
-
-
-def alone(platform: str, channels: int, fused: bool = True) -> Tiling:
-    """Return the tiling for the programs that hold the kernel alone.
-
-    `fused` says that an accelerator needs no temporary as large as the labels.
+    The styles:
+        separate: one reduction for each total, which NumPy can run and JAX can differentiate.
+        along: one loop along the labels. A CPU vectorises it only under fast-math.
+        across: no loop, but vectors across lanes and channels, as any CPU program may have them.
+        threads: a GPU thread for each partial sum; neighbouring threads read neighbouring labels.
     """
-    if platform == "cpu":
-        # Channels lie side by side in memory, so vectors must run across them.
-        return _across(32, channels) if channels > 1 else Tiling(depth=_CHAIN * vector_lanes())
-    if platform == "gpu" and channels == 1:
-        return Tiling(16 if fused else 4, depth=512)  # the depth is a tree over a warp of threads
-    return _shallow(32, channels)
+
+    style: Literal["separate", "along", "across", "threads"]
+    slices: int = 1  # added by unrolled code
+    depth: int = 1  # added by the reduction's loop
+    lanes: int = 1  # consecutive labels that go to different partial sums
+    block: int = 0  # if not 0, sum so many rows at a time, to keep temporaries in the cache
+    unchecked: bool = False  # keep every label, uncounted; a NaN or an infinity shows in the sums
 
 
-def block(platform: str, channels: int, fused: bool) -> int | None:
-    """Return how many rows such a program should sum at a time; None for all."""
-    if channels == 1 and (platform == "cpu" or fused):
-        return None
-    values = _CACHED_VALUES * (os.cpu_count() or 1) if platform == "cpu" else _BLOCK_VALUES
-    return 1 << max(values // channels, alone(platform, channels).row).bit_length() - 1
+SEPARATE = Tiling("separate")
 
 
-def traced(platform: str, channels: int, length: int) -> Tiling:
-    """Return the tiling inside a caller's jit. It is sound wherever that ends up running."""
-    if length * channels < _WORTH_UNROLLING:
-        return SCALAR
-    return _across(16, channels) if platform == "cpu" else _shallow(8, channels)
+def choose(platform: str, rows: int, channels: int, run: int, *, fast_math: bool = False) -> Tiling:
+    """Return the quickest tiling for runs of this length. It is sound on any other platform too."""
+    values = rows * channels
+    if platform == "cpu" and fast_math and channels == 1:
+        return Tiling("along", depth=min(_CHAIN * vector_lanes(), run))
+    if platform == "cpu" and values >= _WORTH_UNROLLING and run > 1:
+        slices = min(32, run)
+        lanes = 8 if channels == 1 else max(8, 128 >> _log2(channels))
+        cached = max(_CACHED_VALUES * (os.cpu_count() or 1) // channels, 256)
+        block = 1 << _log2(cached) if rows > 2 * cached else 0
+        return Tiling("across", slices, 1, min(lanes, run // slices), block)
+    if platform == "gpu" and run >= 8:
+        each = min(1 << _log2(max(values // _GPU_THREADS, 4)), _GPU_SLICES * _CHAIN, run // 2)
+        slices = min(each // 4, _GPU_SLICES)
+        return Tiling("threads", slices, each // slices, run // (2 * each))
+    return Tiling("along", depth=min(64, run))
 
 
 @functools.cache
@@ -72,10 +63,5 @@ def vector_lanes() -> int:
     return 16 if found & {"AVX512_SKX", "X86_V4"} else 8 if found & {"AVX2", "X86_V3"} else 4
 
 
-def _across(slices: int, channels: int) -> Tiling:
-    return Tiling(slices, 1, max(8, 128 >> (channels.bit_length() - 1)))
-
-
-def _shallow(slices: int, channels: int) -> Tiling:
-    # With a deeper loop across lanes, XLA writes every power out to a GPU's memory.
-    return Tiling(slices, 16, max(1, 32 >> (channels.bit_length() - 1)))
+def _log2(number: int) -> int:
+    return number.bit_length() - 1

@@ -10,13 +10,13 @@ import pytest
 import jaxsparse as js
 from jaxsparse.closeness.counts import BitCounts
 from jaxsparse.store import archive, saved
-from jaxsparse.stream.state import unpack
+from jaxsparse.sums.state import unpack
 
 LABELS = np.random.default_rng(0).normal(1e6, 3, (500, 2))
 
 
 def same_sums(a, b):
-    pairs = zip(unpack(a), unpack(b), strict=True)
+    pairs = zip(*(unpack(s)._replace(totals=np.zeros(0)) for s in (a, b)), strict=True)
     return all(x.dtype == y.dtype and np.array_equal(x, y) for x, y in pairs)
 
 
@@ -57,7 +57,7 @@ def test_numpy_alone_reads_the_documented_fields(path):
     with np.load(path, allow_pickle=False) as file:
         count = file["tallies"][:, 0].sum()
         mean = file["centre"] + file["scale"] * file["sums"][:, 0].sum() / count
-        assert json.loads(file["jaxsparse.json"])["version"] == 1
+        assert json.loads(file["jaxsparse.json"])["version"] == 2
     assert count == 500
     assert mean == pytest.approx(LABELS[:, 0].mean(), abs=1e-8)
 
@@ -85,8 +85,8 @@ def test_every_truncation_is_refused(path):
 
 def test_a_newer_version_is_refused(path):
     with zipfile.ZipFile(path, "w") as file:
-        file.writestr("jaxsparse.json", json.dumps({"version": 2}))
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+        file.writestr("jaxsparse.json", json.dumps({"version": 3}))
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
         js.load(path)
 
 
@@ -98,7 +98,7 @@ def test_arrays_that_make_no_state_are_refused(path):
 
 
 def test_pickled_members_are_refused(path):
-    header = {"version": 1, "kind": saved.KIND, "arrays": ["sums"], "details": {}}
+    header = {"version": 2, "kind": saved.KIND, "arrays": ["sums"], "details": {}}
     with zipfile.ZipFile(path, "w") as file:
         file.writestr("jaxsparse.json", json.dumps(header))
         with file.open("sums.npy", "w") as member:

@@ -29,4 +29,4 @@ def command(
         with run.options() as options:
             sums = accumulate(labels, order, **options)
     if run.host == 0:
-        save_and_show(output, labels.record(sums), as_json, reading_of(labels))
+        save_and_show(output, sums, as_json, reading_of(labels))

@@ -26,4 +26,4 @@ def command(
     if not labels.is_summed:
         raise ValueError(f"{files[0]} does not hold saved sums: run jaxsparse accumulate on it")
     sums = accumulate(labels, order)
-    save_and_show(output, labels.record(sums), as_json)
+    save_and_show(output, sums, as_json)

@@ -10,7 +10,7 @@ from jaxsparse.printing import reading_lines
 from jaxsparse.sources import Reading
 
 if TYPE_CHECKING:
-    from jaxsparse.store.saved import Record
+    from jaxsparse.sums.state import PowerSums
 
 Output = Annotated[
     str, Option("--output", "-o", metavar="FILE", help="Where to save the sums, as in a.sums.")
@@ -27,19 +27,18 @@ def check_output(path: str) -> None:
 
 
 def save_and_show(
-    path: str, record: "Record", as_json: bool, reading: Reading | None = None
+    path: str, sums: "PowerSums", as_json: bool, reading: Reading | None = None
 ) -> None:
     """Save the sums, and print their counts; in JSON, their cumulants too."""
     import numpy as np
 
     from jaxsparse.store import archive, saved
-    from jaxsparse.stream.summary import cumulants
+    from jaxsparse.sums.summary import cumulants
 
-    archive.write(path, saved.to_archive(record))
-    sums = record.sums
+    archive.write(path, saved.to_archive(sums))
     counts = {"count": sums.count, "dropped": sums.dropped, "non_finite": sums.non_finite}
     if as_json:
-        layout = {"order": sums.order, "shape": sums.shape, "names": record.names}
+        layout = {"order": sums.order, "shape": sums.shape, "names": sums.names}
         fields = {"output": path, **layout, **counts, "cumulants": cumulants(sums)}
         show({**fields, "reading": reading}, as_json)
         return

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-import numpy as np
-
 from jaxsparse.laws.law import Law, from_standard_moments
 
 _FEWEST_SAMPLES = 100
@@ -27,29 +25,26 @@ def from_samples(source: Any, **options: Any) -> Recorded:
         **options: passed to `accumulate`.
     """
     # Imported here so that naming a law does not load JAX.
+    from jaxsparse.sparsity.sample import Sample
     from jaxsparse.stream.accumulate import accumulate
-    from jaxsparse.stream.state import PowerSums, unpack
-    from jaxsparse.stream.summary import about_mean
+    from jaxsparse.sums.state import PowerSums, unpack
 
     order = source.order if isinstance(source, PowerSums) else options.pop("order", _ORDER)
     state = unpack(accumulate(source, order, **options))
     if state.shape != ():
         raise ValueError(f"a noise recording must be one channel, got the shape {state.shape}")
-    if state.count < _FEWEST_SAMPLES:
-        raise ValueError(
-            f"a noise recording needs at least {_FEWEST_SAMPLES} samples, got {state.count}"
-        )
-    mean, groups = about_mean(state)
-    moments = groups.sum(axis=0) / state.count
-    if moments[2] <= 0:
+    sample = Sample.of(state)
+    count, mean, sd = sample.count, sample.mean, sample.sd
+    if count < _FEWEST_SAMPLES:
+        raise ValueError(f"a noise recording needs at least {_FEWEST_SAMPLES} samples, got {count}")
+    if sd == 0:
         raise ValueError(f"the noise recording is constant at {mean:g}; for no noise use zero()")
-    sd = float(np.sqrt(moments[2]) * state.scale)
     law = from_standard_moments(
-        moments / np.sqrt(moments[2]) ** np.arange(len(moments)),
-        name=f"from_samples({state.count:,} samples, sd {sd:.4g})",
+        sample.moments,
+        name=f"from_samples({count:,} samples, sd {sd:.4g})",
         mean=float(mean),
         sd=sd,
-        continuous=bool(state.ties.max() < 4),
+        continuous=bool(sample.ties.max() < 4),
     )
     known = {each.name: getattr(law, each.name) for each in fields(law)}
-    return Recorded(**known, count=state.count, state=state)
+    return Recorded(**known, count=count, state=state)

@@ -1,6 +1,6 @@
 """Running a kernel from host code."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,7 +8,7 @@ import jax
 from jaxsparse import programs
 
 
-def launch(function: Callable[..., Any], *arrays: Any, **static: Hashable) -> Any:
+def launch(function: Callable[..., Any], *arrays: Any, **static: Any) -> Any:
     """Return its outputs as NumPy arrays.
 
     The caller's JAX settings are set aside for the launch alone: between launches, their own code

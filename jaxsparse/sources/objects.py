@@ -59,6 +59,10 @@ def _holds_batches(items: Sequence[Any]) -> bool:
     return getattr(first, "ndim", None) != 0
 
 
+def _is_scalar(item: object) -> bool:
+    return type(item) is not np.ndarray and isinstance(item, _SCALARS)  # the first test is quicker
+
+
 class IterableSource(Pool):
     """Batches from the caller. It is never read ahead, as it may reuse its buffers."""
 
@@ -89,7 +93,7 @@ class IterableSource(Pool):
 
     def _grouped(self) -> Iterator[Any]:
         """The items, with runs of single numbers gathered into lists."""
-        for scalar, run in itertools.groupby(self.items, lambda item: isinstance(item, _SCALARS)):
+        for scalar, run in itertools.groupby(self.items, _is_scalar):
             if scalar:
                 while gathered := list(itertools.islice(run, 2**16)):
                     yield gathered

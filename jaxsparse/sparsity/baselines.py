@@ -17,7 +17,7 @@ from jaxsparse.sparsity.question import Question
 from jaxsparse.sparsity.result import Verdict
 from jaxsparse.sparsity.sample import Sample, samples_of
 from jaxsparse.stream.accumulate import accumulate
-from jaxsparse.stream.state import MAX_ORDER
+from jaxsparse.sums.state import MAX_ORDER
 
 
 @dataclass(frozen=True)

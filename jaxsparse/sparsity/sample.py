@@ -6,8 +6,9 @@ import numpy as np
 
 from jaxsparse.kernels.bell import moments_to_cumulants
 from jaxsparse.laws import Law
-from jaxsparse.stream.state import PowerSums, unpack
-from jaxsparse.stream.summary import about_mean
+from jaxsparse.sums import algebra, traits
+from jaxsparse.sums.state import DROPPED, GROUPS, KEPT, PowerSums, Unpacked, unpack
+from jaxsparse.sums.summary import about_mean, variance
 
 
 @dataclass(frozen=True)
@@ -28,27 +29,33 @@ class Sample:
     precision: float  # and to this fraction of their size
 
     @classmethod
-    def of(cls, state: PowerSums) -> "Sample":
+    def of(cls, state: Unpacked) -> "Sample":
         """Read one channel of an unpacked state. Constant or no labels give an sd of 0."""
+        if state.groups < GROUPS:
+            raise ValueError(
+                f"these sums were kept with groups={state.groups}, which serves for moments alone. "
+                f"A verdict needs all {GROUPS} groups, whose differences show drift, glitches and "
+                "dependence: sum the labels again without groups="
+            )
         mean, sums = about_mean(state)
-        filled = np.flatnonzero(sums[:, 0])
-        sums, count = sums[filled], int(sums[:, 0].sum())
-        spread = np.sqrt(max(sums[:, 2].sum(), 0) / max(count, 1))
+        filled, count = np.flatnonzero(sums[0]), int(state.tallies[KEPT].sum())
+        sums = sums.T[filled]
+        spread = np.sqrt(variance(state))
         sums = sums / (spread or 1) ** np.arange(state.order + 1)
         sd = float(spread * state.scale)
-        step, precision = state.rounding
-        spans = (filled[:, None] + np.arange(2)) << int(state.level)
+        step, precision = traits.grid_step(state), state.rounding[1]
+        spans = (filled[:, None] + np.arange(2)) << algebra.group_bits(state.seen, GROUPS)
         return cls(
             count=count,
-            dropped=state.dropped,
+            dropped=int(state.tallies[DROPPED].sum()),
             mean=float(mean),
             sd=sd,
             moments=sums.sum(axis=0) / max(count, 1),
             group_moments=sums / sums[:, :1],
             group_sizes=sums[:, 0],
             group_spans=np.minimum(spans, state.seen),
-            group_extremes=state.peaks[filled] * [-1, 1],
-            ties=state.ties,
+            group_extremes=state.peaks[:2].T[filled] * [-1, 1],
+            ties=traits.ties(state),
             grid_step=float(max(step, precision * abs(mean)) / (sd or 1)),
             precision=float(precision),
         )

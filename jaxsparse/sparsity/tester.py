@@ -14,7 +14,7 @@ from jaxsparse.sparsity.sample import Sample, samples_of
 from jaxsparse.sparsity.verdict import judge
 from jaxsparse.stream.accumulate import accumulate, prefixes
 from jaxsparse.stream.labels import Labels
-from jaxsparse.stream.state import PowerSums
+from jaxsparse.sums.state import PowerSums, unpack
 
 FIRST_LOOK = 512  # labels; each later look has twice as many
 
@@ -73,7 +73,7 @@ def sparsity_test(
         results = [judge(*pair) for pair in _channels(sums, questions)]
     reading = reading_of(source)
     results = [dataclasses.replace(each, reading=each.reading or reading) for each in results]
-    return ChannelResults(tuple(results), sums.shape, source.names) if sums.shape else results[0]
+    return ChannelResults(tuple(results), sums.shape, sums.names) if sums.shape else results[0]
 
 
 def look_share(count: int) -> float:
@@ -92,7 +92,7 @@ def _sequential_test(
     looks = (FIRST_LOOK << doublings for doublings in itertools.count())
     decided: dict[int, SparsityResult] = {}
     for sums in prefixes(source, looks, **options):
-        seen = int(sums.seen.unpack().max())
+        seen = int(unpack(sums).seen.max())
         at_a_look = seen >= FIRST_LOOK and seen.bit_count() == 1
         ended = source.is_summed or not at_a_look or seen == source.stream.length
         pairs = _channels(sums, questions)

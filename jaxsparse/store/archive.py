@@ -17,7 +17,7 @@ import numpy as np
 
 from jaxsparse.sources import expand_paths
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".sums"
 _HEADER = "jaxsparse.json"
 _FIRST_NAME_AT = 30  # where a ZIP file spells the name of its first member
@@ -33,6 +33,8 @@ class Archive(NamedTuple):
     arrays: Mapping[str, np.ndarray]
     details: Mapping[str, Any]
     """Anything else that JSON can hold."""
+    version: int = VERSION
+    """Of the format that it was read from."""
 
 
 def write(path: PathLike, archive: Archive) -> None:
@@ -53,7 +55,7 @@ def read(path: PathLike, kind: str | None = None) -> Archive:
 def encode(file: BinaryIO, archive: Archive) -> None:
     """Write the archive to an open file."""
     header = {
-        "version": VERSION,
+        "version": archive.version,
         "kind": archive.kind,
         "arrays": list(archive.arrays),
         "details": dict(archive.details),
@@ -79,7 +81,7 @@ def decode(file: BinaryIO, name: PathLike) -> Archive:
                 key: np.load(io.BytesIO(members.read(f"{key}.npy")), allow_pickle=False)
                 for key in header["arrays"]
             }
-            return Archive(header["kind"], arrays, dict(header["details"]))
+            return Archive(header["kind"], arrays, dict(header["details"]), header["version"])
     raise ValueError(
         f"{name} has format version {header['version']}, and this jaxsparse reads up to "
         f"version {VERSION}: upgrade jaxsparse"

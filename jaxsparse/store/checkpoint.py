@@ -1,26 +1,22 @@
 """Saving a long pass now and then, so that it can be resumed."""
 
-import math
 import time
 from pathlib import Path
 
 from jaxsparse.sources import Source
 from jaxsparse.store import archive, saved
 from jaxsparse.store.archive import PathLike
-from jaxsparse.stream.screening import Bounds
-from jaxsparse.stream.state import PowerSums
+from jaxsparse.sums.state import PowerSums
 
 KIND = "a checkpoint"
-# Checkpoints fall on multiples of this many rows. No run of the kernel is then cut in two, so a
-# resumed pass has the same groups as an unbroken one.
-GRID = 2**16
+_VERSION_1 = {"groups": 64}  # its other new settings were all None
 
 
 class Checkpoint:
     """The file that holds the sums of the rows read so far, and what they were read from."""
 
     def __init__(
-        self, path: PathLike, seconds: float, stream: Source, order: int, bounds: Bounds | None
+        self, path: PathLike, seconds: float, stream: Source, settings: dict[str, object]
     ) -> None:
         if not (isinstance(seconds, int | float) and seconds >= 0):
             raise ValueError(f"checkpoint_seconds must be a number of at least 0, got {seconds!r}")
@@ -32,11 +28,7 @@ class Checkpoint:
             )
         self._path, self._seconds = path, seconds
         self._due = 0.0  # the first is written at once, so that a bad path shows early
-        self._settings = {
-            "input": fingerprint,
-            "order": order,
-            "bounds": str(None if bounds is None else tuple(map(float, bounds))),
-        }
+        self._settings = {"input": fingerprint, **settings}
 
     def resume(self) -> PowerSums | None:
         """Return the sums to continue from, if there are any."""
@@ -45,21 +37,21 @@ class Checkpoint:
             return None
         contents = archive.read(self._path, KIND)
         for name, now in self._settings.items():
-            if (then := contents.details.get(name)) != now:
+            if (then := contents.details.get(name, _VERSION_1.get(name))) != now:
                 cause = (
                     "the input or its reading options have changed since it was written"
                     if name == "input"
                     else f"it was written with {name} {then}, and this run has {now}"
                 )
                 raise ValueError(f"cannot resume {self._path}: {cause}; delete it to start again")
-        return saved.from_archive(contents, self._path).sums
+        known = {"precision": contents.details.get("summed_in")}
+        return saved.from_archive(contents._replace(details=known), self._path)
 
-    def next_place(self, start: int, end: int) -> float:
-        """Return where to save within the rows from `start` to `end`; infinity for nowhere."""
-        place = end - end % GRID
-        return place if place > start and time.monotonic() >= self._due else math.inf
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
 
     def save(self, sums: PowerSums) -> None:
-        contents = saved.to_archive(saved.Record(sums, None, ()))
-        archive.write(self._path, contents._replace(kind=KIND, details=self._settings))
+        contents = saved.to_archive(sums)
+        details = {**self._settings, "summed_in": sums.provenance.precision}
+        archive.write(self._path, contents._replace(kind=KIND, details=details))
         self._due = time.monotonic() + self._seconds

@@ -1,91 +1,114 @@
-"""`PowerSums` as they are stored and sent: with their channels' names, and where they came from."""
+"""`PowerSums` as they are stored and sent. See docs/file-format.md."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Mapping
 
 import numpy as np
 
-from jaxsparse.sources.columns import fold, listing
 from jaxsparse.store.archive import Archive, PathLike, refusing_damage
-from jaxsparse.stream.state import PowerSums, blank, pack, unpack
-from jaxsparse.stream.update import merge
+from jaxsparse.sums import algebra, traits
+from jaxsparse.sums.provenance import Provenance
+from jaxsparse.sums.state import HEAD, INVALID, PowerSums, Unpacked, blank, pack, unpack
+from jaxsparse.sums.wide import LOWEST, Wide
 
 KIND = "power sums"
-_DISTINCT_LENGTH = 256  # two shorter streams could have equal sums by chance
+# How many axes each array has behind those of the channels. A state has them in front, reversed.
+_OWN_AXES = {"centre": 0, "scale": 0, "sums": 2, "tallies": 2, "peaks": 2, "first_invalid": 1}
+_OWN_AXES |= {"head": 1, "rounding": 1}
 
 
-class Record(NamedTuple):
-    """Power sums, and what is known about them."""
-
-    sums: PowerSums
-    names: tuple[str, ...] | None
-    """The names of the channels, where the labels had any."""
-    origins: tuple[str, ...]
-    """A digest of each part that was merged in. Labels counted twice would narrow an interval."""
-
-
-def record(sums: PowerSums, names: Sequence[str] | None = None) -> Record:
-    """Return the record of sums that come straight from labels."""
-    state = unpack(sums)
-    origins: tuple[str, ...] = ()
-    if state.seen.min() >= _DISTINCT_LENGTH and np.ptp(state.sums[..., 0], axis=-1).any():
-        digest = hashlib.sha256(state.centre.tobytes() + state.sums[..., :2].tobytes())
-        origins = (digest.hexdigest()[:16],)
-    return Record(sums, _checked_names(sums, names), origins)
-
-
-def combine(parts: Iterable[tuple[str, Record]]) -> Record | None:
-    """Merge records in order, one at a time. Each comes with what messages should call it."""
-    sums, names = None, None
-    owners: dict[str, str] = {}
-    for place, part in parts:
-        if shared := owners.keys() & part.origins:
-            raise ValueError(
-                f"{place} and {owners[shared.pop()]} hold some of the same labels, "
-                "which would be counted twice: give each part once"
-            )
-        owners.update(dict.fromkeys(part.origins, place))
-        if names and part.names and list(map(fold, names)) != list(map(fold, part.names)):
-            raise ValueError(
-                f"{place} has the channels {listing(part.names)}, but earlier parts have "
-                f"{listing(names)}: read the same columns in the same order"
-            )
-        names = names or part.names
-        try:
-            sums = part.sums if sums is None else merge(sums, part.sums)
-        except ValueError as error:
-            raise ValueError(f"{error} ({place})") from None
-    return None if sums is None else Record(sums, names, tuple(owners))
-
-
-def to_archive(contents: Record) -> Archive:
+def to_archive(sums: PowerSums) -> Archive:
     """Return the sums as float64 and int64 arrays, which any program can read."""
-    details = {"channel_names": contents.names, "origins": contents.origins}
-    return Archive(KIND, unpack(contents.sums)._asdict(), details)
+    known = sums.provenance
+    details = {
+        "channel_names": known.names,
+        "units": known.units,
+        "origins": traits.origins(sums),
+        "bounds": known.bounds and [end if math.isfinite(end) else None for end in known.bounds],
+        "precision": known.precision,
+    }
+    return Archive(KIND, _arrays(unpack(sums)), details)
 
 
-def from_archive(archive: Archive, name: PathLike) -> Record:
+def from_archive(archive: Archive, name: PathLike) -> PowerSums:
     """Undo `to_archive`, checking that the arrays make a state. Messages call the file `name`."""
     with refusing_damage(name):
-        state = PowerSums(**{field: archive.arrays[field] for field in PowerSums._fields})
-        lengths = state.shape[: state.level.ndim]  # not () only if the state came out of vmap
-        model = blank(state.order, state.shape)._replace(
-            seen=np.zeros(lengths, np.int64), level=np.zeros(lengths, np.int32)
+        state = from_version_1(archive.arrays) if archive.version == 1 else _state(archive.arrays)
+        details = archive.details
+        names, units = (details.get(key) for key in ("channel_names", "units"))
+        if bounds := details.get("bounds"):
+            low, high = bounds
+            bounds = (
+                -math.inf if low is None else float(low),
+                math.inf if high is None else float(high),
+            )
+        origins = tuple(map(str, details.get("origins", ())))
+        known = Provenance(
+            names=checked_names(state.shape, names),
+            units=units and tuple(map(str, units)),
+            origins=origins,
+            bounds=bounds,
+            precision="float64" if details.get("precision") == "float64" else None,
         )
-        for field, array, like in zip(PowerSums._fields, state, model, strict=True):
-            if (array.shape, array.dtype.kind) != (like.shape, like.dtype.kind):
-                raise ValueError(
-                    f"{field} is {array.dtype} of shape {array.shape}, "
-                    f"expected {like.dtype} of shape {like.shape}"
-                )
-        if state.tallies.min() < 0 or not state.scale.min() > 0:
-            raise ValueError("it has a negative count or scale")
-        names = _checked_names(state, archive.details.get("channel_names"))
-        return Record(pack(state), names, tuple(map(str, archive.details.get("origins", ()))))
+        return pack(state, known)
 
 
-def _checked_names(sums: PowerSums, names: Sequence[str] | None) -> tuple[str, ...] | None:
-    if names is not None and sums.shape != (len(names),):
-        raise ValueError(f"got {len(names)} names for channels of shape {sums.shape}")
-    return None if names is None else tuple(map(str, names))
+def from_version_1(arrays: Mapping[str, np.ndarray]) -> Unpacked:
+    """Return the state that these arrays of format version 1 hold."""
+    invalid = arrays["tallies"][..., INVALID] > 0
+    firsts = np.where(
+        invalid & (invalid.cumsum(axis=-1) == 1), arrays["first_invalid"][..., None], -1
+    )
+    head = np.full((*arrays["scale"].shape, HEAD), np.nan)  # the grid is in `rounding` instead
+    state = _state({**arrays, "first_invalid": firsts, "head": head})
+    # The groups' length was stored, and could be off by one doubling near a power of two.
+    for index in np.ndindex(state.seen.shape):
+        member = state.channel(index)
+        bits, stored = algebra.group_bits(member.seen, state.groups), int(arrays["level"][index])
+        if stored != bits:
+            places = np.minimum(np.arange(state.groups) << stored >> bits, state.groups - 1)
+            moved = algebra.regrouped(member, places, state.groups)
+            for field in "sums", "tallies", "peaks":
+                getattr(member, field)[...] = getattr(moved, field)
+    return state
+
+
+def checked_names(shape: tuple[int, ...], names: object) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    names = tuple(map(str, names))  # type: ignore[call-overload]
+    if shape != (len(names),):
+        raise ValueError(f"got {len(names)} names for channels of shape {shape}")
+    return names
+
+
+def _arrays(state: Unpacked) -> dict[str, np.ndarray]:
+    firsts = np.where(state.peaks[2] > LOWEST, -state.peaks[2], -1).astype(np.int64)
+    head = np.where(state.head[:, 0] > LOWEST, state.head.sum(axis=1, dtype=np.float64), np.nan)
+    fields = state._asdict() | {"peaks": state.peaks[:2], "first_invalid": firsts, "head": head}
+    arrays = {
+        name: np.moveaxis(fields[name], range(own), range(-1, -1 - own, -1))
+        for name, own in _OWN_AXES.items()
+    }
+    return arrays | {"seen": state.seen}
+
+
+def _state(arrays: Mapping[str, np.ndarray]) -> Unpacked:
+    *shape, groups, order = arrays["sums"].shape
+    lengths = shape[: arrays["seen"].ndim]  # not empty only if the state came out of vmap
+    state = blank(order, shape, groups)._replace(seen=np.zeros(lengths, np.int64))
+    for name, like in _arrays(state).items():  # most are views of the state
+        array = arrays[name]
+        if (array.shape, array.dtype.kind) != (like.shape, like.dtype.kind):
+            raise ValueError(
+                f"{name} is {array.dtype} of shape {array.shape}, "
+                f"expected {like.dtype} of shape {like.shape}"
+            )
+        like[...] = array
+    firsts = np.moveaxis(arrays["first_invalid"], -1, 0)
+    state.peaks[2] = np.where(firsts < 0, LOWEST, -firsts)
+    head = np.moveaxis(arrays["head"], -1, 0)
+    state.head[:] = np.where(np.isnan(head)[:, None], LOWEST, np.stack(Wide.of(head), axis=1))
+    if state.tallies.min() < 0 or state.seen.min() < 0 or not state.scale.min() > 0:
+        raise ValueError("it has a negative count or scale")
+    return state.with_totals()

@@ -1,30 +1,33 @@
-"""`accumulate`: one pass over a source. See docs/large-streams.md."""
+"""`accumulate`: one pass over a source, which feeds its batches to the engine.
+
+See docs/large-streams.md.
+"""
 
 import contextlib
-import math
+import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from jax.typing import ArrayLike
 
-from jaxsparse import checks
 from jaxsparse.sources import Source
+from jaxsparse.sources.base import Batch
+from jaxsparse.sources.memory import content_digest
 from jaxsparse.store.archive import PathLike
-from jaxsparse.store.checkpoint import GRID, Checkpoint
-from jaxsparse.stream.accumulator import Accumulator
-from jaxsparse.stream.hosts import Meeting
+from jaxsparse.store.checkpoint import Checkpoint
+from jaxsparse.stream.batching import rebatched
 from jaxsparse.stream.labels import Labels
-from jaxsparse.stream.screening import (
-    Bounds,
-    NanPolicy,
-    apply_nan_policy,
-    check_nan_policy,
-    screen_of,
-)
-from jaxsparse.stream.state import MAX_ORDER, PowerSums, pack, unpack
+from jaxsparse.sums import host, screening, state
+from jaxsparse.sums.provenance import Bounds, Precision, Provenance
+from jaxsparse.sums.screening import NanPolicy, apply_nan_policy
+from jaxsparse.sums.state import GROUPS, PowerSums, Unpacked
+from jaxsparse.sums.update import as_rows, on_device, summed_in
 
 DEFAULT_ORDER = 16
-_PIECE_VALUES = 2**26  # a larger batch is cut up, if anything has to happen along the way
+_STEP_VALUES = 2**28  # summed together, and summed again together if need be
+_WATCHED_VALUES = 2**26  # where a checkpoint or a report has to come along the way
 
 Progress = Callable[[int, int | None], object]
 
@@ -36,7 +39,10 @@ class EmptySource(ValueError):
 def accumulate(
     source: Any,
     order: int | None = None,
+    groups: int = GROUPS,
+    precision: Precision = None,
     *,
+    where: ArrayLike | None = None,
     nan_policy: NanPolicy = "raise",
     bounds: Bounds | None = None,
     checkpoint: PathLike | None = None,
@@ -52,6 +58,9 @@ def accumulate(
             labels, and any further axes are independent channels. `PowerSums`, or files saved
             from them, are merged in order.
         order: the highest power, from 2 to 32. By default 16, or that of the sums given.
+        groups: 1 gives the lean state, which serves for moments but not for a verdict.
+        precision: "float64" sums labels of any dtype in it. By default only 64-bit ones are.
+        where: booleans, one for each row or each label of the source; False leaves labels out.
         nan_policy: "raise" refuses NaN and infinity; "omit" leaves them out and counts them.
         bounds: (low, high). Labels outside them are dropped and counted.
         checkpoint: a file that keeps the sums so far. If it exists, the pass resumes from it.
@@ -64,15 +73,28 @@ def accumulate(
     >>> accumulate([1, 2, 3, 4, 10]).count
     5
     """
-    settings: dict[str, Any] = {
-        "nan_policy": nan_policy,
-        "bounds": bounds,
-        "checkpoint_seconds": checkpoint_seconds,
-    }
-    if not all_hosts:
-        settings.update(checkpoint=checkpoint, progress=progress, **read_options)
-        (sums,) = prefixes(source, (), order, **settings)
+
+    def own_sums(checkpoint: PathLike | None, progress: Progress | None) -> PowerSums:
+        (sums,) = prefixes(
+            source,
+            (),
+            order,
+            groups,
+            precision,
+            where=where,
+            nan_policy=nan_policy,
+            bounds=bounds,
+            checkpoint=checkpoint,
+            checkpoint_seconds=checkpoint_seconds,
+            progress=progress,
+            **read_options,
+        )
         return sums
+
+    if not all_hosts:
+        return own_sums(checkpoint, progress)
+    from jaxsparse.stream.hosts import Meeting  # which a single host never loads
+
     with Meeting() as meeting:
 
         def look_around(rows: int, total: int | None) -> None:
@@ -80,22 +102,20 @@ def accumulate(
             if progress is not None:
                 progress(rows, total)
 
-        labels, own = _as_labels(source, read_options), None
-        own_checkpoint = checkpoint and f"{checkpoint}.host{meeting.host}"
+        own = None
         with contextlib.suppress(EmptySource):
-            sums = accumulate(
-                labels, order, checkpoint=own_checkpoint, progress=look_around, **settings
-            )
-            own = labels.record(sums)
-        sums, labels.names, labels.origins = meeting.join(own)
-    return sums
+            own = own_sums(checkpoint and f"{checkpoint}.host{meeting.host}", look_around)
+        return meeting.join(own)
 
 
 def prefixes(
     source: Any,
     lengths: Iterable[int],
     order: int | None = None,
+    groups: int = GROUPS,
+    precision: Precision = None,
     *,
+    where: ArrayLike | None = None,
     nan_policy: NanPolicy = "raise",
     bounds: Bounds | None = None,
     checkpoint: PathLike | None = None,
@@ -111,80 +131,127 @@ def prefixes(
     """
     if all_hosts:
         raise ValueError("several hosts cannot stop early, as their labels are not one stream")
-    check_nan_policy(nan_policy)
-    screen_of(bounds)
-    if order is not None:
-        order = checks.whole_number("order", order, 2, MAX_ORDER)
-    labels = _as_labels(source, read_options)
-    if labels.is_summed:
-        if bounds is not None:
-            raise ValueError(
-                f"bounds {bounds!r} cannot be applied to sums, which no longer hold the labels: "
-                "give them when the labels are accumulated"
-            )
-        sums, labels.names, labels.origins = labels.merged(order)
-        yield pack(apply_nan_policy(unpack(sums), nan_policy))
-        return
-    order, stream, keeper = order or DEFAULT_ORDER, labels.stream, None
-    if checkpoint is not None:
-        keeper = Checkpoint(checkpoint, checkpoint_seconds, stream, order, bounds)
-    for state in _read(stream, iter(lengths), order, bounds, keeper, progress):
-        labels.names = stream.channel_names
-        yield pack(apply_nan_policy(state, nan_policy))
-
-
-def _as_labels(source: Any, read_options: dict[str, Any]) -> Labels:
+    screening.check_nan_policy(nan_policy)
+    screening.screen_of(bounds)
+    if precision not in (None, "float64"):
+        raise ValueError(f"precision must be None or 'float64', got {precision!r}")
+    order, groups = order if order is None else state.check_order(order), state.check_groups(groups)
     if isinstance(source, Labels) and read_options:
         raise TypeError(f"give {', '.join(read_options)} to Labels, which opens the source")
-    return source if isinstance(source, Labels) else Labels(source, **read_options)
+    labels = source if isinstance(source, Labels) else Labels(source, **read_options)
+    if labels.is_summed:
+        for name, given in {"bounds": bounds, "where": where}.items():
+            if given is not None:
+                raise ValueError(
+                    f"{name} cannot be applied to sums, which no longer hold the labels: "
+                    f"give {name} when the labels are accumulated"
+                )
+        yield apply_nan_policy(labels.merged(order, groups, precision), nan_policy)
+        return
+    mask = None if where is None else np.atleast_1d(where)
+    feed = _Feed(labels.stream, order or DEFAULT_ORDER, groups, precision, bounds, mask)
+    keeper = None
+    if checkpoint is not None:
+        keeper = Checkpoint(checkpoint, checkpoint_seconds, labels.stream, feed.settings())
+    for sums in _read(feed, lengths, keeper, progress):
+        yield apply_nan_policy(sums, nan_policy)
+
+
+@dataclasses.dataclass
+class _Feed:
+    """Hands each batch to the engine, and keeps the state where the last one was summed."""
+
+    stream: Source
+    order: int
+    groups: int
+    precision: Precision
+    bounds: Bounds | None
+    where: np.ndarray | None
+    total: Unpacked | PowerSums | None = None
+    precise: bool = True  # whether every label was summed in float64
+
+    def settings(self) -> dict[str, object]:
+        """Return all that the sums depend on, besides the labels."""
+        return {
+            "order": self.order,
+            "groups": self.groups,
+            "precision": self.precision,
+            "bounds": str(None if self.bounds is None else screening.known_bounds(self.bounds)),
+            "where": None if self.where is None else content_digest([self.where]),
+        }
+
+    def add(self, batch: Batch, position: int) -> None:
+        where, total = self.where, self.total
+        if where is not None:
+            if position + len(batch) > len(where):
+                self.check_length(position + len(batch))
+            where = where[position : position + len(batch)]
+        shape = batch.shape[1:] if total is None else total.shape
+        labels, where = as_rows(batch, where, 0, shape)
+        screen = screening.screen_of(self.bounds, labels.dtype, where)
+        real = summed_in(labels.dtype, self.precision)
+        self.precise &= real is np.float64
+        if isinstance(labels, np.ndarray):
+            total = total or state.blank(self.order, shape, self.groups)
+            total = total if isinstance(total, Unpacked) else state.unpack(total)
+            self.total = host.added(total, labels, screen, real)
+        else:
+            state.checked_shape(self.order, shape, self.groups)
+            sums = self._packed() if total else state.init(self.order, (), self.groups)
+            self.total = on_device(sums, labels, screen, real)
+
+    def check_length(self, rows: int) -> None:
+        if self.where is not None and len(self.where) != rows:
+            raise ValueError(
+                f"where must have an entry for each row of {self.stream.name}: "
+                f"it has {len(self.where):,}, and {rows:,} rows were read"
+            )
+
+    def sums(self, rows: int) -> PowerSums:
+        reading = dataclasses.replace(self.stream.reading, rows=rows)
+        known = Provenance(
+            names=self.stream.channel_names,
+            units=reading.units if any(reading.units) else None,
+            bounds=screening.known_bounds(self.bounds),
+            precision="float64" if self.precise else None,
+            reading=reading,
+        )
+        return state.described(self._packed(), known)
+
+    def _packed(self) -> PowerSums:
+        assert self.total is not None
+        if isinstance(self.total, Unpacked):
+            return state.pack(host.finished(self.total))
+        return self.total
 
 
 def _read(
-    stream: Source,
-    lengths: Iterator[int],
-    order: int,
-    bounds: Bounds | None,
-    keeper: Checkpoint | None,
-    progress: Progress | None,
+    feed: _Feed, lengths: Iterable[int], keeper: Checkpoint | None, progress: Progress | None
 ) -> Iterator[PowerSums]:
-    """Yield `prefixes` unpacked, before any policy for NaN: a resumed run may choose another."""
-    resumed = keeper.resume() if keeper else None
-    position = start = 0 if resumed is None else int(unpack(resumed).seen)
-    looks = (length for length in lengths if length > start)
-    look, given = next(looks, math.inf), 0
-    expected = stream.length - start if stream.length and look == math.inf else None
-    accumulator = Accumulator(order, resumed, bounds=bounds, expected=expected)
-    batches = stream.batches(start)
+    """Yield `prefixes` before any policy for NaN: a resumed run may choose another."""
+    stream, position = feed.stream, 0
+    if keeper and (resumed := keeper.resume()):
+        feed.total, feed.precise = state.unpack(resumed), bool(resumed.provenance.precision)
+        position = int(feed.total.seen)
+    start, saved, given = position, position, 0
+    stops, looks = itertools.tee(length for length in lengths if length > start)
+    look, most = next(looks, None), _WATCHED_VALUES if keeper or progress else _STEP_VALUES
     if progress:
         progress(position, stream.length)
-    for batch in _pieces(batches) if keeper or progress else batches:
-        end = position + len(batch)
-        mark = keeper.next_place(position, end) if keeper else math.inf
-        while (stop := min(look, mark)) <= end:
-            accumulator.add(batch[: int(stop) - position], last=True)
-            batch, position = batch[int(stop) - position :], int(stop)
-            if stop == look:
-                yield accumulator.unpacked()
-                look, given = next(looks, math.inf), position
-            if keeper and stop == mark:
-                keeper.save(accumulator.result())
-                mark = math.inf
-        position = end
-        accumulator.add(batch, last=position == stream.length)
+    for batch in rebatched(stream.batches(start), start, stops, stream.length, most):
+        feed.add(batch, position)
+        position += len(batch)
+        if keeper and keeper.is_due():
+            keeper.save(feed.sums(saved := position))
         if progress:
             progress(position, stream.length)
+        if position == look:
+            yield feed.sums(given := position)
+            look = next(looks, None)
     if position == 0:
         raise EmptySource(f"{stream.name} is empty: expected at least one label")
-    if keeper and position > start:
-        keeper.save(accumulator.result())
+    feed.check_length(position)
+    if keeper and position > saved:
+        keeper.save(feed.sums(position))
     if position > given:
-        yield accumulator.unpacked()
-
-
-def _pieces(batches: Iterable[Any]) -> Iterator[Any]:
-    for batch in batches:
-        if isinstance(batch, np.ndarray) and batch.size > _PIECE_VALUES:
-            step = max(_PIECE_VALUES // batch[0].size // GRID, 1) * GRID
-            yield from (batch[at : at + step] for at in range(0, len(batch), step))
-        else:
-            yield batch
+        yield feed.sums(position)

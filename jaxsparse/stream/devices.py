@@ -8,21 +8,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsparse.sums.update import on_host as on_host
+
 ROWS = "rows"  # the mesh axis along which host data is cut
-
-
-def on_accelerator(array: Any) -> bool:
-    """Say whether this is a JAX array that lives on a GPU or a TPU."""
-    return isinstance(array, jax.Array) and next(iter(array.devices())).platform != "cpu"
-
-
-def on_host(array: Any) -> bool:
-    """Say whether NumPy can view this array without a transfer or a gather."""
-    return not isinstance(array, jax.Array) or not (on_accelerator(array) or is_sharded(array))
-
-
-def is_sharded(array: Any) -> bool:
-    return isinstance(array, jax.Array) and not array.sharding.is_fully_replicated
 
 
 @functools.cache

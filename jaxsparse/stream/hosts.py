@@ -14,7 +14,8 @@ import jax
 from jax._src.distributed import global_state  # JAX gives the store no public name
 
 from jaxsparse.store import archive, saved
-from jaxsparse.store.saved import Record
+from jaxsparse.sums.merge import merged
+from jaxsparse.sums.state import PowerSums
 
 _READY, _EMPTY = "ready", "empty"  # any other status is the message of a failure
 _LOOK_SECONDS = 0.5
@@ -48,7 +49,7 @@ class Meeting(contextlib.AbstractContextManager["Meeting"]):
             self._statuses()
             self._next_look = time.monotonic() + _LOOK_SECONDS
 
-    def join(self, own: Record | None) -> Record:
+    def join(self, own: PowerSums | None) -> PowerSums:
         """Return all hosts' sums, merged in the order of the hosts. None is an empty shard."""
         if own is not None:
             archive.encode(packet := io.BytesIO(), saved.to_archive(own))
@@ -59,12 +60,12 @@ class Meeting(contextlib.AbstractContextManager["Meeting"]):
             time.sleep(pause := min(2 * pause, _LOOK_SECONDS))
         # Every host has come here, so none still needs the last meeting's sums.
         self._store.key_value_delete(f"jaxsparse/{self._number - 1}/sums/{self.host}")
-        total = saved.combine(self._fetch(statuses))
+        total = merged(self._fetch(statuses))
         if total is None:
             raise ValueError("every host's source is empty: expected at least one label")
         return total
 
-    def _fetch(self, statuses: dict[int, str]) -> Iterator[tuple[str, Record]]:
+    def _fetch(self, statuses: dict[int, str]) -> Iterator[tuple[str, PowerSums]]:
         for host in range(self.hosts):
             if statuses[host] == _READY:
                 packet = self._store.blocking_key_value_get_bytes(self._key("sums", host), 600_000)

@@ -1,30 +1,27 @@
 """What `accumulate` is given: labels to read, or sums that were made before."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from jaxsparse import sources
 from jaxsparse.store import archive, saved
-from jaxsparse.store.saved import Record
-from jaxsparse.stream.state import PowerSums
+from jaxsparse.sums import algebra, traits
+from jaxsparse.sums.merge import merged
+from jaxsparse.sums.provenance import Precision
+from jaxsparse.sums.state import PowerSums, mapped_axes, pack, unpack
 
 
 class Labels:
-    """A source with its reading options, opened on first use.
-
-    Pass one in place of the source to learn, afterwards, what `PowerSums` do not hold.
-
-    Attributes:
-        names: the names of the channels, where the labels have any.
-        origins: the `Record.origins` of merged sums; None if labels were read in one piece.
-    """
+    """A source with its reading options, opened on first use."""
 
     def __init__(self, source: Any, **read_options: Any) -> None:
-        self.names: tuple[str, ...] | None = None
-        self.origins: tuple[str, ...] | None = None
+        self._merged_names: tuple[str, ...] | None = None
         self._source, self._given = source, list(read_options)
-        self._options = sources.ReadOptions(**read_options)
+        self._options = sources.ReadOptions.of(read_options)
 
     @functools.cached_property
     def stream(self) -> sources.Source:
@@ -34,31 +31,34 @@ class Labels:
         return sources.open_source(self._source, self._options)
 
     @property
+    def names(self) -> tuple[str, ...] | None:
+        return self._merged_names if self.is_summed else self.stream.channel_names
+
+    @property
     def is_summed(self) -> bool:
         """Whether the source is `PowerSums` or files of them, and not labels."""
         return bool(self._summed_parts)
 
-    def merged(self, order: int | None) -> Record:
-        """Return the sums that the source holds, merged in order, with powers up to `order`."""
+    def merged(self, order: int | None, groups: int, precision: Precision) -> PowerSums:
+        """Return the sums that the source holds, merged in order, with no more powers or groups."""
         if self._given:
             raise ValueError(
                 f"{self._given[0]} says how to read labels, but the source is sums: "
                 "give it when the labels are accumulated"
             )
-        total = saved.combine((place, _lowered(part, order, place)) for place, part in self._read())
+        total = merged(
+            (place, _lowered(part, order, groups, place)) for place, part in self._read()
+        )
         assert total is not None
+        self._merged_names = total.names
+        if precision and not total.provenance.precision:
+            raise ValueError("these sums were not kept in float64: accumulate the labels again")
         return total
 
-    def record(self, sums: PowerSums) -> Record:
-        """Return the sums that these labels gave, ready to be saved."""
-        if self.origins is None:
-            return saved.record(sums, self.names)
-        return Record(sums, self.names, self.origins)
-
-    def _read(self) -> Iterator[tuple[str, Record]]:
+    def _read(self) -> Iterator[tuple[str, PowerSums]]:
         for number, part in enumerate(self._summed_parts, 1):
             if isinstance(part, PowerSums):
-                yield f"part {number}", Record(part, None, ())
+                yield f"part {number}", part
             else:
                 yield part, saved.from_archive(archive.read(part, saved.KIND), part)
 
@@ -74,14 +74,26 @@ class Labels:
         return summed
 
 
-def _lowered(part: Record, order: int | None, place: str) -> Record:
-    sums = part.sums
-    if order is None or order == sums.order:
-        return part
+def _lowered(sums: PowerSums, order: int | None, groups: int, place: str) -> PowerSums:
+    order = order or sums.order
+    if order == sums.order and groups >= sums.groups:
+        return sums
     if order > sums.order:
         raise ValueError(
             f"the sums ({place}) go up to order {sums.order}, and order {order} was asked for: "
             f"use order={sums.order} (--order {sums.order}), or accumulate the labels again"
         )
-    words = (word[..., :order] for word in sums.sums)
-    return part._replace(sums=sums._replace(sums=type(sums.sums)(*words)))
+    state = unpack(sums)
+    if groups < sums.groups:
+        if mapped_axes(sums) and groups > 1:
+            raise ValueError(
+                f"the sums ({place}) came out of vmap, so groups must be 1 or {sums.groups}"
+            )
+        places = np.arange(sums.groups) * 0
+        if groups > 1:
+            places = algebra.group_starts(state) >> algebra.group_bits(state.seen, groups)
+        state = algebra.regrouped(state, np.minimum(places, groups - 1), groups)._replace(
+            head=state.head[:0]
+        )
+    known = dataclasses.replace(sums.provenance, origins=traits.origins(sums))
+    return pack(state._replace(sums=state.sums[:order]), known)

@@ -22,7 +22,7 @@ def symmetrise(source: Any, **read_options: Any) -> Iterator[Any]:
     >>> [batch.round(3).tolist() for batch in symmetrise([3, 1, 5, 6, 9])]
     [[1.414, -0.707]]
     """
-    return _differences(open_source(source, ReadOptions(**read_options)).batches())
+    return _differences(open_source(source, ReadOptions.of(read_options)).batches())
 
 
 def _differences(batches: Iterator[Any]) -> Iterator[Any]:

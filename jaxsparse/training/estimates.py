@@ -11,10 +11,9 @@ from jaxsparse import checks
 from jaxsparse.kernels.bell import moments_to_cumulants
 from jaxsparse.kernels.greedy import greedy_magnitudes
 from jaxsparse.laws.law import Law, require
-from jaxsparse.stream import algebra
-from jaxsparse.stream.screening import NanPolicy, check_nan_policy
-from jaxsparse.stream.state import INVALID, KEPT, PowerSums
-from jaxsparse.stream.wide import rough
+from jaxsparse.sums.screening import NanPolicy, check_nan_policy
+from jaxsparse.sums.state import PowerSums, lenient, unpack
+from jaxsparse.sums.summary import scaled_moments
 
 _VANISHING = 1e-9  # a standard cumulant this small is the rounding of a zero
 
@@ -80,6 +79,7 @@ def _peeling_orders(x: Law, k: int, highest: int) -> tuple[int, ...]:
 
 
 @functools.partial(jax.jit, static_argnames=("orders", "omit"))
+@lenient
 def _estimate(
     sums: PowerSums,
     x_shape: jax.Array,
@@ -89,16 +89,13 @@ def _estimate(
     orders: tuple[int, ...],
     omit: bool,
 ) -> SparsityEstimate:
-    sums = algebra.reframe(sums, *algebra.pooled_frame(sums, sums))
-    tallies = rough(sums.tallies).sum(axis=-2)
-    count = jnp.where(omit | (tallies[..., INVALID] == 0), tallies[..., KEPT], np.nan)
-    moments = rough(sums.sums)[..., : orders[0]].sum(axis=-2) / count[..., None]
-    moments = jnp.concatenate([jnp.ones_like(moments[..., :1]), moments], axis=-1)
+    state = unpack(sums, np.float32)
+    moments = scaled_moments(state, omit)[1][..., : orders[0] + 1]
 
     # In units of the labels' sd, powers stay within float32 whatever the size of the labels.
     sd = jnp.sqrt(moments[..., 2])
     signal = moments_to_cumulants(moments * _powers(1 / sd, orders[0]))
-    signal -= _like(noise_shape, signal) * _powers(noise_sd / (sd * sums.scale), orders[0])
+    signal -= _like(noise_shape, signal) * _powers(noise_sd / (sd * state.scale), orders[0])
     power_sums = signal / _like(jnp.where(x_shape == 0, 1, x_shape), signal)
 
     silent = (sd == 0) | (power_sums[..., 2] <= 0)
@@ -108,7 +105,7 @@ def _estimate(
     norm = jnp.sqrt(energy)
     magnitudes = jnp.minimum(greedy_magnitudes(power_sums, orders), norm[..., None])
     magnitudes = jnp.sort(jnp.where(silent[..., None], 0, magnitudes), descending=True)
-    unit = sd * sums.scale / x_sd
+    unit = sd * state.scale / x_sd
     return SparsityEstimate(
         effective_sparsity=jnp.where(silent, np.nan, abs(concentration) ** (-1 / (half - 1))),
         magnitudes=magnitudes * unit[..., None],

@@ -11,8 +11,8 @@ import numpy as np
 import optax
 
 from jaxsparse import checks
-from jaxsparse.stream.state import PowerSums, init
-from jaxsparse.stream.update import update
+from jaxsparse.sums.state import PowerSums, init, mapped_axes
+from jaxsparse.sums.update import update
 from jaxsparse.training.replicas import gather_batch
 
 
@@ -157,7 +157,7 @@ def _check_placement() -> None:
 @jax.jit
 def _reset(state: MonitorState, when: Any) -> MonitorState:
     sums = state.label_sums
-    empty = init(sums.order, sums.shape[np.ndim(sums.level) :])  # without the axes from vmap
+    empty = init(sums.order, sums.shape[mapped_axes(sums) :])  # without the axes from vmap
     fresh = MonitorState(empty) if state.newer_sums is None else MonitorState(empty, empty, 0)
     return _select(when, fresh, state)
 

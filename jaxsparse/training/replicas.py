@@ -12,8 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import PartitionSpec
 
-from jaxsparse.stream.screening import check_mask
-from jaxsparse.stream.state import check_labels
+from jaxsparse.sums.update import as_rows
 
 
 def gather_batch(
@@ -22,12 +21,7 @@ def gather_batch(
     """Return the labels and the mask (or None) of all replicas, one replica after another."""
     if axis_name is None:
         return _replicate(labels), _replicate(mask)
-    labels = jnp.asarray(labels)
-    single = labels.shape == shape
-    labels = labels[None] if single else labels
-    check_labels(labels, shape)
-    if mask is not None:
-        mask = check_mask(jnp.asarray(mask)[None] if single else jnp.asarray(mask), labels.shape)
+    labels, mask = jax.tree.map(jnp.asarray, as_rows(labels, mask, 0, shape))
     names = axis_name if isinstance(axis_name, tuple) else (axis_name,)
     for name in reversed(names):
         # Where shard_map knows that replicas hold the same batch, it must count only once.

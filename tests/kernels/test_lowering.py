@@ -17,11 +17,11 @@ from jaxsparse.kernels import (
     bell,
     bit_counts,
     filtering,
+    fusion,
     greedy,
     halfspaces,
     pairwise,
     power_sums,
-    programs,
     tilings,
 )
 
@@ -30,14 +30,9 @@ def array(*shape, dtype=np.float32):
     return jax.ShapeDtypeStruct(shape, dtype)
 
 
-def plan(platform, channels):
-    block = tilings.block(platform, channels, fused=False)
-    return programs.Plan(16, 2**16, tilings.alone(platform, channels), block)
-
-
 BLOCK = filtering.Block(array(64, 3), array(64), array(64))
 VIEW = filtering.View(array(3), array(3, 2), array())
-SCREEN = power_sums.Screen((array(), array()), array(2**28, 3, dtype=bool))
+SCREEN = power_sums.Screen((array(), array()), array(2**20 + 5, 3, dtype=bool))
 CALLS = [  # a kernel, its arrays, and its static arguments
     (bell.moments_to_cumulants, [array(7)], {}),
     (bell.cumulants_to_moments, [array(7)], {}),
@@ -68,22 +63,28 @@ CALLS = [  # a kernel, its arrays, and its static arguments
     (pairwise.drop_reversed, [array(8, 8), array(8, dtype=bool)], {"most": 2}),
     (pairwise.finite_sum, [array(8, 5), array(8, dtype=bool), array()], {}),
     (pairwise.masked_sum, [array(8, 5), array(8, dtype=bool), array()], {}),
-    (power_sums.run_sums, [array(999), array(3), None], {"order": 4, "run_length": 256}),
-    (programs.every, [array(999)], {"step": 7, "sharding": None}),
-    (programs.guess_frame, [array(999, dtype=jnp.bfloat16)], {"step": 7}),
-    (
-        programs.window_sums,
-        [array(2**17, dtype=np.int32), array(dtype=np.int32), array(3), None],
-        {"plan": plan("gpu", 1), "shape": (2**16,)},
+    *(
+        (
+            power_sums.aligned_sums,
+            [array(2**20 + 5, 3, dtype=dtype), array(dtype=np.int32), [array(3)] * 3, SCREEN],
+            {"order": 4, "run": 2**14, "tiling": tilings.choose(platform, 2**20, 3, 2**14)},
+        )
+        for platform, dtype in [("gpu", jnp.bfloat16), ("tpu", np.int32), ("cpu", np.float32)]
     ),
     (
-        programs.shard_sums,
-        [array(2**28, 3, dtype=np.int16), array(2, 3), SCREEN],
-        {"plan": plan("tpu", 3), "sharding": None},
+        power_sums.window_sums,
+        [array(2**17, dtype=np.int16), array(dtype=np.int32), [array()] * 3, power_sums.Screen()],
+        {
+            "shape": (2**16,),
+            "strides": (1, 1),
+            "order": 16,
+            "run": 2**12,
+            "tiling": tilings.choose("gpu", 2**16, 1, 2**12),
+        },
     ),
 ]
 # These are parts of the kernels above, or choose their settings.
-PARTS = {"frame_of", "concatenate", "fold", "powers", "compiled"}
+PARTS = {*["run_sums", "screened", "framed", "overall", "marks", "moved", "identity", "namespace"]}
 
 
 def lowered(function, *arguments):
@@ -108,11 +109,14 @@ def test_no_kernel_is_left_out():
         module = importlib.import_module(found.name)
         for name, value in vars(module).items():
             own = inspect.isfunction(inspect.unwrap(value)) and value.__module__ == found.name
-            if own and not name.startswith("_") and module is not tilings:
+            if own and not name.startswith("_") and module not in (tilings, fusion):
                 assert value in listed or name in PARTS, f"add {found.name}.{name} to CALLS"
 
 
-def test_update_and_merge_lower_without_a_branch_or_a_product():
+@pytest.mark.parametrize("platform", ["gpu", "tpu"])
+def test_update_and_merge_lower_without_a_branch_or_a_product(monkeypatch, platform):
+    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+
     def step(sums, labels, where):
         return js.merge(sums, js.update(sums, labels, where, bounds=(-5, 5)))
 

@@ -6,6 +6,7 @@ import pytest
 import jaxsparse as js
 from bench.populations import Truth
 from jaxsparse import laws, simulate
+from jaxsparse.sums.state import unpack
 from tests.reference import SHARED_DATA, needs_outside_data
 
 SIGNS, NOISE = laws.rademacher(), laws.normal(0.5)
@@ -78,7 +79,7 @@ def test_a_nonlinear_protein_landscape_is_a_misfit(noise, shuffled):
 def test_one_glitch_in_a_billion_labels_gets_bounds(glitch):
     clean = Truth("pair", (0.8, 0.6), 2).sums(10**9, np.random.default_rng(0))
     low, high = run(js.update(clean, [glitch])).bounds
-    least, most = clean.peaks.unpack().max(axis=0) * [-1, 1]
+    least, most = unpack(clean).peaks[:2].max(axis=1) * [-1, 1]
     assert low < least and most < high < glitch
 
 

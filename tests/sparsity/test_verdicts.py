@@ -166,7 +166,7 @@ def test_the_verdict_applies_the_nan_policy():
         ({"k": 10**6}, "10,000, got 1000000"),
         ({"epsilon": 1.5}, "epsilon.* between 0 and 1.* got 1.5"),
         ({"near": 0.5}, "near.* 0.3, got 0.5"),
-        ({"epsilom": 0.2}, "unexpected keyword argument 'epsilom'"),
+        ({"epsilom": 0.2}, "unknown keyword 'epsilom'"),
         ({"confidence": 95}, "confidence.* got 95"),
         ({"x": laws.normal(1)}, "Gaussian for every w"),
         ({"noise": 0.5}, "noise must be a law.* got 0.5"),

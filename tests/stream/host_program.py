@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 import jaxsparse as js
-from jaxsparse.stream.labels import Labels
 
 address, host = sys.argv[1], int(sys.argv[2])
 jax.distributed.initialize(
@@ -23,7 +22,7 @@ cases = {
     "twice": (labels[:1000], {}),
     "orders": (labels[host:1000], {"order": 4 + host}),
     "nothing": ([], {}),
-    "empty": (named := Labels([[], "table.csv"][host], column=["a", "b"]), {}),
+    "empty": ([[], "table.csv"][host], {"column": ["a", "b"]}),
 }
 report = {}
 for name, (source, options) in cases.items():
@@ -31,4 +30,4 @@ for name, (source, options) in cases.items():
         js.save(f"{name}{host}.sums", js.accumulate(source, all_hosts=True, **options))
     except (ValueError, OSError) as error:
         report[name] = str(error)
-print(json.dumps({**report, "names": named.names}))
+print(json.dumps({**report, "names": js.load(f"empty{host}.sums").names}))

@@ -6,9 +6,11 @@ import pytest
 
 import jaxsparse as js
 from jaxsparse.store import archive
-from jaxsparse.store.checkpoint import GRID
 from jaxsparse.stream import accumulate as module
+from jaxsparse.sums import host
+from jaxsparse.sums.state import unpack
 
+GRID = 2**16
 LABELS = np.random.default_rng(2).laplace(size=6 * GRID + 123).astype(np.float32)
 
 
@@ -19,6 +21,11 @@ def files(tmp_path):
     for path, part in zip(paths, np.array_split(LABELS, 4), strict=True):
         np.save(path, part)
     return paths
+
+
+@pytest.fixture(autouse=True)
+def short_steps(monkeypatch):
+    monkeypatch.setattr(host, "CACHED_VALUES", GRID)
 
 
 @pytest.fixture
@@ -39,12 +46,12 @@ def interrupted(source, path, after=2 * GRID, **options):
 
 def assert_unbroken(sums):
     whole = js.accumulate(LABELS)
-    assert np.array_equal(sums.tallies.unpack(), whole.tallies.unpack())  # the very same groups
-    assert np.array_equal(sums.peaks.unpack(), whole.peaks.unpack())
+    assert np.array_equal(unpack(sums).tallies, unpack(whole).tallies)  # the very same groups
+    assert np.array_equal(unpack(sums).peaks, unpack(whole).peaks)
     np.testing.assert_allclose(js.moments(sums), js.moments(whole), 1e-4, 1e-5)
 
 
-@pytest.mark.parametrize("after", [0, 2 * GRID, 5 * GRID])
+@pytest.mark.parametrize("after", [0, 2 * GRID, 4 * GRID])
 def test_a_resumed_run_reads_only_the_rest(files, path, after):
     interrupted(files, path, after)
     reports = []
@@ -61,7 +68,7 @@ def test_a_finished_run_reads_nothing_again(files, path):
 
 
 def test_one_large_array_is_checkpointed_and_reported_in_pieces(path, monkeypatch):
-    monkeypatch.setattr(module, "_PIECE_VALUES", 2 * GRID)
+    monkeypatch.setattr(module, "_WATCHED_VALUES", 2 * GRID)
     interrupted(LABELS, path)
     assert archive.read(path).arrays["seen"] == 4 * GRID
     assert_unbroken(js.accumulate(LABELS, checkpoint=path))
@@ -77,7 +84,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(files, path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "fsync", sync)
         js.accumulate(files, checkpoint=path, checkpoint_seconds=0)
-    assert archive.read(path).arrays["seen"] == 3 * GRID
+    assert archive.read(path).arrays["seen"] == len(np.load(files[0])) + len(np.load(files[1]))
     assert_unbroken(js.accumulate(files, checkpoint=path))
 
 

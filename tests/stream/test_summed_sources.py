@@ -3,7 +3,6 @@ import pytest
 
 import jaxsparse as js
 from jaxsparse.stream.accumulate import prefixes
-from jaxsparse.stream.labels import Labels
 
 LABELS = np.random.default_rng(1).exponential(size=3000) + np.repeat([0, 5, 50], 1000)
 PARTS = np.split(LABELS, 3)
@@ -23,7 +22,7 @@ def test_sums_files_and_patterns_merge_in_order(files, tmp_path):
         sums = js.accumulate(source)
         assert (sums.count, sums.order) == (3000, 8)
         np.testing.assert_allclose(js.moments(sums), js.moments(js.accumulate(LABELS, 8)), 1e-9)
-        assert np.array_equal(sums.sums.high, js.merge(*states).sums.high)
+        assert np.array_equal(sums.group_high, js.merge(*states).group_high)
 
 
 def test_a_lower_order_drops_powers_and_a_higher_one_is_refused(files):
@@ -60,9 +59,8 @@ def test_parts_that_may_be_equal_by_chance_are_merged(tmp_path, labels):
 def test_channel_names_are_kept_and_must_agree(tmp_path):
     for name, part, names in zip("abc", PARTS, ["xy", "XY", "yx"], strict=True):
         js.save(tmp_path / name, js.accumulate(part.reshape(-1, 2)), names=list(names))
-    labels = Labels([tmp_path / "a", tmp_path / "b"])
-    assert js.accumulate(labels).count.tolist() == [1000, 1000]
-    assert labels.names == ("x", "y")
+    sums = js.accumulate([tmp_path / "a", tmp_path / "b"])
+    assert (sums.count.tolist(), sums.names) == ([1000, 1000], ("x", "y"))
     with pytest.raises(ValueError, match="same columns in the same order"):
         js.accumulate([tmp_path / "a", tmp_path / "c"])
 

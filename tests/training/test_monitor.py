@@ -210,4 +210,5 @@ def test_probing_monitoring_and_estimating_lower_for_accelerators():
     export = jax.export.export(jax.jit(step), platforms=["cuda", "tpu"])
     text = export(monitor.init(None), jnp.ones(3), jax.random.key(0)).mlir_module()
     assert "f64" not in text
-    assert "dot_general" not in text  # accelerators would round its operands
+    # Accelerators would round the operands of any other product.
+    assert all("HIGHEST" in line for line in text.splitlines() if "dot_general " in line)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import jaxsparse as js
 from jaxsparse.kernels.power_sums import ROUNDING_BIAS
+from jaxsparse.sums.state import unpack
 from tests.reference import (
     SHARED_DATA,
     assert_moments_match,
@@ -86,8 +87,8 @@ def test_batching_changes_no_group():
     np.testing.assert_allclose(js.moments(batched), js.moments(whole), rtol=1e-6)
     groups = [SKEWED[start : start + 8192] for start in range(0, len(SKEWED), 8192)]
     for sums in whole, batched:
-        assert sums.tallies.unpack()[: len(groups), 0].tolist() == [len(g) for g in groups]
-        assert sums.peaks.unpack()[: len(groups), 1].tolist() == [g.max() for g in groups]
+        assert unpack(sums).tallies[0, : len(groups)].tolist() == [len(g) for g in groups]
+        assert unpack(sums).peaks[1, : len(groups)].tolist() == [g.max() for g in groups]
 
 
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, jnp.asarray])
@@ -139,8 +140,7 @@ def test_scan_and_vmap_under_strict_promotion():
         doubled = js.merge(sums, sums)
     assert sums.count.tolist() == [10_000] * 3
     assert_moments_match(js.moments(doubled), labels.reshape(3, -1).T)
-    sizes = sums.channel(1).tallies.unpack()[:, 0]
-    assert np.all(abs(sizes[:39] - 256) <= 2)
+    assert unpack(sums.channel(1)).tallies[0, :40].tolist() == [256] * 39 + [16]
 
 
 @pytest.mark.parametrize(("dtype", "stride"), [("f4", 2), ("f4", 16), ("i2", 4), ("f8", 3)])

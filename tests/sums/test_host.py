@@ -8,28 +8,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxsparse as js
-from jaxsparse.stream import devices, windows
-from jaxsparse.stream.accumulator import Accumulator
-from jaxsparse.stream.state import KEPT, unpack
+from jaxsparse.stream import batching
+from jaxsparse.sums import host
+from jaxsparse.sums.state import KEPT, unpack
 from tests.reference import assert_moments_match
 
 LABELS = np.random.default_rng(0).gamma(4, 5, 300_011).astype(np.float32)
 
 
-@given(st.integers(1, 2**26), st.sampled_from([1, 3, 700, 65_536]), st.sampled_from([1, 6, 8]))
-def test_windows_cover_the_labels_once(values, channels, device_count):
-    length, position = -(-values // channels), 0
-    group = windows.group_length(length)
-    for window in windows.cut(length, group, channels, 2048, device_count):
+@given(
+    st.integers(1, 3000),
+    st.sampled_from([1, 64, 2**15]),
+    st.sampled_from([1, 3, 700]),
+    st.sampled_from([1, 6, 8]),
+)
+def test_windows_cover_the_labels_once(runs, run, channels, device_count):
+    position = 77
+    for window in host.windows(77, 77 + runs * run, run, channels, device_count, channels < 700):
         assert window.start == position
-        for start in range(window.start, window.stop, window.run_length)[:2]:
-            assert start // group == (min(start + window.run_length, window.stop) - 1) // group
-        if window.span:
-            assert window.span % (window.run_length * device_count) == 0
-            assert (window.start - window.first) % window.run_length == 0
-            assert window.first >= 0 and window.stop - window.first <= window.span
+        assert window.span % run == (window.stop - window.start) % run == 0
+        assert 77 <= window.stop - window.span <= window.start
         position = window.stop
-    assert position == length
+    assert position == 77 + runs * run
 
 
 @pytest.mark.parametrize("strided", [False, True])
@@ -40,7 +40,7 @@ def test_a_drifting_stream_of_several_stages(strided):
     sums = js.accumulate(source, 4, nan_policy="omit")
     assert_moments_match(js.moments(sums), np.delete(labels, 9_000_001))
     groups = [np.isfinite(labels[at : at + 2**18]).sum() for at in range(0, len(labels), 2**18)]
-    assert unpack(sums).tallies[: len(groups), KEPT].tolist() == groups
+    assert unpack(sums).tallies[KEPT, : len(groups)].tolist() == groups
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
@@ -83,13 +83,12 @@ def test_many_channels_in_blocks_with_an_invalid_label():
 
 @pytest.mark.parametrize("change", ["none", "offset", "constant", "invalid"])
 def test_labels_that_stay_on_their_device(monkeypatch, change):
-    monkeypatch.setattr(devices, "on_host", lambda array: False)  # as on an accelerator
+    monkeypatch.setattr(batching, "on_host", lambda array: False)  # as on an accelerator
     labels = {"offset": LABELS.round() + 2**23, "constant": 0 * LABELS + 7}.get(change, LABELS)
-    on_device = jnp.asarray(labels[: 2**17])
-    accumulator = Accumulator(4)
-    accumulator.add(on_device.at[0].set(np.nan) if change == "invalid" else on_device)
-    found = js.moments(accumulator.result(), nan_policy="omit")
-    assert_moments_match(found, labels[change == "invalid" : 2**17])
+    on_device = jnp.asarray(np.resize(labels, 2**19))
+    on_device = on_device.at[0].set(np.nan) if change == "invalid" else on_device
+    found = js.moments(js.accumulate(on_device, 4, nan_policy="omit"))
+    assert_moments_match(found, np.resize(labels, 2**19)[change == "invalid" :])
 
 
 def test_constant_labels_are_summed_while_tracing():
@@ -101,4 +100,4 @@ def test_a_large_fortran_array_is_summed_where_it_lies():
     columns = np.stack([np.resize(LABELS, 2**23 + 77)] * 2) * np.float32([[1], [-3]])
     sums = js.accumulate(columns.T, 3)
     assert_moments_match(js.moments(sums), columns.T)
-    assert unpack(sums).tallies[1, :33, KEPT].tolist() == [2**18] * 32 + [77]
+    assert unpack(sums).tallies[KEPT, :33, 1].tolist() == [2**18] * 32 + [77]

@@ -1,0 +1,69 @@
+"""Turning batches of any sizes into ones that the engine sums at its full rate."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from jaxsparse import alignment
+from jaxsparse.sources.base import Batch
+from jaxsparse.sums import host
+from jaxsparse.sums.update import on_host
+
+
+def rebatched(
+    batches: Iterable[Batch], position: int, stops: Iterator[int], length: int | None, most: int
+) -> Iterator[Batch]:
+    """Yield the rows from `position` on, with a batch ending at each of the rising `stops`.
+
+    Large batches stay where they lie, in pieces of about `most` values. Small ones are gathered in
+    a stage. Each is valid only until the next is asked for.
+    """
+    stop, stage, filled = next(stops, math.inf), np.empty(0), 0
+    for batch in batches:
+        rows = len(batch)
+        if 0 < filled < len(stage) - rows and position + rows < stop and _alike(batch, stage):
+            # A small batch like the last: every microsecond counts here.
+            stage[filled : filled + rows], filled, position = batch, filled + rows, position + rows
+            continue
+        if not isinstance(batch, np.ndarray) and on_host(batch):
+            batch = np.asarray(batch)
+        channels = max(math.prod(batch.shape[1:]), 1)
+        room = host.cached_rows(channels)
+        only = not filled and position + rows == length
+        direct = only or 2 * rows > room or not isinstance(batch, np.ndarray)
+        if filled and rows and (direct or not _alike(batch, stage)):
+            yield stage[:filled]
+            filled = 0
+        if direct:  # on a device, a piece would be a copy
+            room = max(1 << (most // channels).bit_length() - 1, room) if on_host(batch) else rows
+        elif rows and not (len(stage) and _alike(batch, stage)):
+            stage = _empty_stage(batch, room)
+        at = 0
+        while count := int(min(room - filled, rows - at, stop - position)):
+            part = batch if count == rows else batch[at : at + count]
+            at, position = at + count, position + count
+            if direct:
+                yield part
+            else:
+                stage[filled : filled + count], filled = part, filled + count
+                if filled == room or position == stop:
+                    yield stage[:filled]
+                    filled = 0
+            if position == stop:
+                stop = next(stops, math.inf)
+    if filled:
+        yield stage[:filled]
+
+
+def _alike(batch: Batch, stage: np.ndarray) -> bool:
+    return type(batch) is type(stage) and batch.dtype == stage.dtype
+
+
+def _empty_stage(like: np.ndarray, rows: int) -> np.ndarray:
+    shape = rows, *like.shape[1:]
+    if host.lies_by_column(like):
+        stage = alignment.aligned_empty(shape[::-1], like.dtype).T
+    else:
+        stage = alignment.aligned_empty(shape, like.dtype)
+    return np.ma.array(stage, mask=False) if np.ma.isMaskedArray(like) else stage

@@ -1,0 +1,1 @@
+"""The pure state and its algebra: init, update, merge, moments and cumulants."""

@@ -1,0 +1,105 @@
+"""What is known about sums or counts besides their numbers, and which of them may be merged."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Literal
+
+from jaxsparse.sources.columns import fold
+from jaxsparse.sources.reading import listing
+
+if TYPE_CHECKING:
+    from jaxsparse.sources.reading import Reading
+
+Bounds = tuple[float, float]
+Precision = Literal["float64"] | None
+UNBOUNDED = -math.inf, math.inf
+_SAME_MARK = 0.02  # of a standard error: far above rounding, and met by chance once in a hundred
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """Where sums came from. It is no part of their pytree, so it never causes a recompilation.
+
+    Attributes:
+        names: of the channels, where the labels had any.
+        units: one for each column read, where a file stated any.
+        origins: one for each part that was summed, by which a repeated part is recognised.
+        bounds: outside which labels were dropped; `UNBOUNDED` for none, and None if unknown.
+        precision: "float64" if every label is known to have been summed in it.
+        reading: what was read, for sums that come straight from one pass. It is not saved.
+    """
+
+    names: tuple[str, ...] | None = None
+    units: tuple[str, ...] | None = None
+    origins: tuple[str, ...] = ()
+    bounds: Bounds | None = None
+    precision: Precision = None
+    reading: "Reading | None" = None
+
+
+class Ledger:
+    """The provenance of parts that are merged one after another. It refuses those that must not be.
+
+    An origin is a digest, followed by any marks: numbers that may differ by rounding, each after
+    a colon.
+    """
+
+    def __init__(self) -> None:
+        self._total: Provenance | None = None
+        self._owners: dict[str, dict[str, str]] = {}  # by digest, then by origin
+
+    def add(self, place: str, part: Provenance) -> None:
+        """Take in a part. `place` is what messages call it."""
+        for origin in part.origins:
+            for earlier, owner in self._owners.get(origin.partition(":")[0], {}).items():
+                if _same_marks(origin, earlier):
+                    raise ValueError(
+                        f"{place} and {owner} hold some of the same labels, "
+                        "which would be counted twice: give each part once"
+                    )
+        for origin in part.origins:
+            self._owners.setdefault(origin.partition(":")[0], {})[origin] = place
+        self._total = part if self._total is None else _agreed(self._total, part, place)
+
+    def total(self) -> Provenance:
+        origins = tuple(origin for owners in self._owners.values() for origin in owners)
+        return dataclasses.replace(self._total or Provenance(), origins=origins)
+
+
+def same_names(a: tuple[str, ...] | None, b: tuple[str, ...] | None) -> bool:
+    """Say whether two lists of names agree in all but letter case, or one is unknown."""
+    return not (a and b) or [*map(fold, a)] == [*map(fold, b)]
+
+
+def _agreed(total: Provenance, part: Provenance, place: str) -> Provenance:
+    if not same_names(total.names, part.names):
+        raise ValueError(
+            f"{place} has the channels {listing(part.names or ())}, but earlier parts have "
+            f"{listing(total.names or ())}: read the same columns in the same order"
+        )
+    if total.units and part.units and total.units != part.units:
+        raise ValueError(
+            f"{place} is in {listing(part.units)}, but earlier parts are in "
+            f"{listing(total.units)}: convert the labels to one unit"
+        )
+    if total.bounds and part.bounds and total.bounds != part.bounds:
+        own, earlier = (_said(bounds) for bounds in (part.bounds, total.bounds))
+        raise ValueError(
+            f"{place} was summed with {own}, but earlier parts with {earlier}: "
+            "accumulate every part with the same bounds"
+        )
+    return Provenance(
+        names=total.names or part.names,
+        units=total.units or part.units,
+        bounds=total.bounds or part.bounds,
+        precision=total.precision and part.precision,
+    )
+
+
+def _same_marks(a: str, b: str) -> bool:
+    marks = zip(a.split(":")[1:], b.split(":")[1:], strict=False)
+    return all(abs(float(x) - float(y)) <= _SAME_MARK for x, y in marks)
+
+
+def _said(bounds: Bounds) -> str:
+    return "no bounds" if bounds == UNBOUNDED else f"the bounds {bounds}"

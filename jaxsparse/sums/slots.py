@@ -1,0 +1,130 @@
+"""Adding the groups of one or two states into other groups, in the way that suits each backend.
+
+Axis 1 of the values counts groups, and `slots` names the new group of each.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsparse.kernels import fusion
+from jaxsparse.kernels.power_sums import Array
+from jaxsparse.sums import wide
+from jaxsparse.sums.wide import LOWEST, Count, Wide, choose, each, take
+
+_SUM, _PEAK, _TALLY = np.arange(3, dtype=np.int32)
+_MANY_CHANNELS = 32  # from here on, `reduceat` is slower than a loop
+
+
+class Groups(NamedTuple):
+    sums: Array
+    tallies: Array
+    peaks: Array
+
+
+def on_host(groups: Groups, slots: np.ndarray, size: int) -> Groups:
+    """The slots must not decrease."""
+    starts = np.flatnonzero(np.diff(slots, prepend=-1))
+
+    def gathered(values: np.ndarray, op: np.ufunc, empty: np.generic) -> np.ndarray:
+        result = np.full((len(values), size, *values.shape[2:]), empty)
+        if values[0, 0].size < _MANY_CHANNELS:
+            result[:, slots[starts]] = op.reduceat(values, starts, 1, result.dtype)
+        else:
+            for start, stop in zip(starts, [*starts[1:], len(slots)], strict=True):
+                op.reduce(values[:, start:stop], 1, result.dtype, result[:, slots[start]])
+        return result
+
+    empties = np.float64(0), np.int64(0), np.float64(LOWEST)
+    return Groups(*map(gathered, groups, (np.add, np.add, np.maximum), empties))
+
+
+def traced(a: Groups, b: Groups, slots: tuple[jax.Array, jax.Array], size: int) -> Groups:
+    """Add the groups of two states together, with no rounding between one state and the other."""
+    if not isinstance(a.sums, Wide):
+        a, b = map(functools.partial(_scattered, size=size), (a, b), slots)
+        return Groups(a.sums + b.sums, a.tallies + b.tallies, jnp.maximum(a.peaks, b.peaks))
+    order, _, *channels = a.sums.high.shape
+
+    def words(part: Groups) -> Wide:
+        return wide.concatenate(part.sums, part.peaks, part.tallies.disguised())
+
+    def numbered(part: Groups, own: jax.Array) -> jax.Array:
+        numbers = (own + 1).astype(np.float32).reshape(1, -1, *[1] * len(channels))
+        return jnp.concatenate([*words(part), jnp.broadcast_to(numbers, (1, len(own), *channels))])
+
+    def by_scatter(a: Groups, b: Groups, slots: tuple[jax.Array, jax.Array]) -> Groups:
+        # XLA wakes other threads, which takes longer than a small batch, if more than nine kernels
+        # are ready at once. Made whole first, b's fields are few, and join the table in one.
+        high, peaks = jax.lax.optimization_barrier((b.sums.high, b.peaks))
+        b = Groups(b.sums._replace(high=high), b.tallies, peaks)
+        both = _split(each(lambda *both: jnp.concatenate(both, axis=1), words(a), words(b)), order)
+        both = _scattered(both, jnp.concatenate([slots[0], slots[1] + size]), 2 * size)
+        a, b = (Groups(*(take(f, cut) for f in both)) for cut in (np.s_[:, :size], np.s_[:, size:]))
+        return Groups(a.sums + b.sums, a.tallies + b.tallies, wide.greater(a.peaks, b.peaks))
+
+    def by_masks(a: Groups, b: Groups, slots: tuple[jax.Array, jax.Array]) -> Groups:
+        return _split(_masked([*map(numbered, (a, b), slots)], size), order)
+
+    # On an accelerator each scatter takes several kernels, and adds in no fixed order.
+    quick = by_scatter if jax.default_backend() == "cpu" else by_masks
+    return fusion.differentiated_as(by_scatter, quick)(a, b, slots)
+
+
+def _split(words: Wide, order: int) -> Groups:
+    sums, peaks, tallies = (take(words, cut) for cut in np.s_[:order, order:-4, -4:])
+    return Groups(sums, Count.revealed(tallies), jax.lax.stop_gradient(peaks))
+
+
+def _scattered(groups: Groups, slots: jax.Array, size: int) -> Groups:
+    def place(values: jax.Array, empty: float) -> Array:
+        return jnp.full((len(values), size, *values.shape[2:]), empty, values.dtype).at[:, slots]
+
+    def added(field: Array) -> Array:
+        if not wide.is_pair(field):
+            return place(field, 0).add(field)
+        words = jnp.concatenate(field)
+        return type(field)(*jnp.split(place(words, 0).add(words), 2))
+
+    high = wide.rough(groups.peaks)
+    peaks = place(high, LOWEST).max(high)
+    if isinstance(groups.peaks, Wide):
+        low = place(high, LOWEST).max(jnp.where(high == peaks[:, slots], groups.peaks.low, LOWEST))
+        peaks = Wide(peaks, jnp.where(low == LOWEST, 0, low))
+    return Groups(added(groups.sums), added(groups.tallies), peaks)
+
+
+def _masked(tables: list[jax.Array], size: int) -> Wide:
+    """Each new group looks at all the old ones: one kernel lines them up, and another adds.
+
+    A table's last row numbers the slots from 1.
+    """
+    rows, channels = len(tables[0]) // 2, tables[0].shape[2:]
+    # A thread for each total needs two axes to reduce; a single channel does better without.
+    order, outer = rows - 7, 2 if channels else 1
+    if sum(table.shape[1] for table in tables) % outer:
+        tables = [*tables, jnp.zeros_like(tables[0][:, :1])]
+    lined_up = jax.lax.optimization_barrier(jnp.concatenate(tables, axis=1))
+    lined_up = lined_up.reshape(len(lined_up), outer, 1, -1, *channels)
+    shape = rows, outer, size, *lined_up.shape[3:]
+
+    def term(value: Wide, number: Array, group: Array, row: Array) -> tuple[Wide, Array]:
+        kind = jnp.where(row < order, _SUM, jnp.where(row < order + 3, _PEAK, _TALLY))
+        empty = choose(kind == _TALLY, Count(kind * 0, kind * 0).disguised(), 0.0)
+        empty = choose(kind != _PEAK, empty, LOWEST)
+        return choose(number == group.astype(np.float32) + 1, value, empty), kind
+
+    def combine(a: tuple[Wide, Array], b: tuple[Wide, Array]) -> tuple[Wide, Array]:
+        (x, kind), (y, other) = a, b
+        tally = (Count.revealed(x) + Count.revealed(y)).disguised()
+        total = choose(kind == _TALLY, tally, choose(kind == _PEAK, wide.greater(x, y), x + y))
+        # Sides of different kinds are a value and the reduction's initial zero.
+        return choose(kind == other, total, choose(kind > other, x, y)), jnp.maximum(kind, other)
+
+    indices = (jax.lax.broadcasted_iota(np.int32, shape, axis) for axis in (2, 0))
+    operands = Wide(lined_up[:rows], lined_up[rows:-1]), lined_up[-1:], *indices
+    zero = Wide(np.float32(0), np.float32(0)), _SUM
+    return fusion.reduce_terms(term, operands, combine, zero, (1, 3))[0]

@@ -1,0 +1,89 @@
+"""Reading moments and cumulants out of a state: in float64 on the host, or under a trace."""
+
+import functools
+
+import jax
+import numpy as np
+
+from jaxsparse.kernels.bell import moments_to_cumulants
+from jaxsparse.kernels.power_sums import Array, namespace
+from jaxsparse.sums import algebra, frames, wide
+from jaxsparse.sums.screening import NanPolicy, apply_nan_policy, check_nan_policy
+from jaxsparse.sums.state import INVALID, KEPT, PowerSums, Unpacked, is_traced, lenient, unpack
+
+
+def moments(sums: PowerSums, *, nan_policy: NanPolicy = "raise") -> Array:
+    """Return the sample's central moments: shape (*channels, order + 1), [..., 2] the variance.
+
+    They divide by the count. A channel with no labels gives NaN. They are float64 outside a trace.
+    Inside one they have JAX's default precision and can be differentiated, and as nothing can be
+    raised there, "raise" gives NaN for a channel that met a non-finite label.
+    """
+    return _read(sums, nan_policy, False)
+
+
+def cumulants(sums: PowerSums, *, nan_policy: NanPolicy = "raise") -> Array:
+    """Return the sample's cumulants: [..., 1] is the mean, [..., 2] the variance, and so on.
+
+    See `moments` for their use under jit, vmap and grad.
+    """
+    return _read(sums, nan_policy, True)
+
+
+def about_mean(state: Unpacked) -> tuple[Array, Array]:
+    """Return the mean, and each group's Σ z^0, ..., Σ z^order about it, with the order in front."""
+    xp, counts = namespace(state.scale), wide.rough(state.tallies, state.scale.dtype)[KEPT]
+    sums = wide.rough(state.sums)
+    mean_z = sums[0].sum(axis=0) / xp.maximum(counts.sum(axis=0), 1)
+    centred = xp.concatenate([counts[None], algebra.shifted(sums, counts, -mean_z)])
+    return wide.rough(state.centre + mean_z * state.scale), centred
+
+
+def variance(state: Unpacked) -> Array:
+    """Return the variance of z, which is exactly 0 for constant labels or none."""
+    xp = namespace(state.scale)
+    mean, square = wide.rough(state.sums)[:2].sum(axis=1) / xp.maximum(state.tally(KEPT), 1)
+    # For constant labels, all that the move to the mean leaves is its own rounding.
+    return xp.where(
+        square - mean**2 > np.finfo(mean.dtype).eps ** 0.8 * square, square - mean**2, 0
+    )
+
+
+def scaled_moments(state: Unpacked, omit: bool) -> tuple[Array, Array]:
+    """Return the mean, and the central moments of z with the order last."""
+    xp, count = namespace(state.scale), state.tally(KEPT)
+    sums = wide.rough(state.sums).sum(axis=1, keepdims=True)
+    mean, totals = about_mean(state._replace(sums=sums, tallies=count[None, None]))
+    orders = np.arange(state.order + 1).reshape(-1, *[1] * count.ndim)
+    used = (orders == 0) | ((orders > 1) & (variance(state) > 0))
+    scaled = xp.where(used, totals[:, 0], 0) / xp.maximum(count, 1)
+    known = (count > 0) & (omit | (state.tally(INVALID) == 0))
+    return xp.where(known, mean, np.nan), xp.moveaxis(xp.where(known, scaled, np.nan), 0, -1)
+
+
+def _read(sums: PowerSums, nan_policy: NanPolicy, bell: bool) -> Array:
+    check_nan_policy(nan_policy)
+    if is_traced(sums):
+        return _traced(sums, nan_policy == "omit", bell)
+    return _statistics(unpack(apply_nan_policy(sums, nan_policy)), True, bell)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+@lenient
+def _traced(sums: PowerSums, omit: bool, bell: bool) -> jax.Array:
+    return _statistics(unpack(sums, np.float64 if jax.enable_x64.value else np.float32), omit, bell)
+
+
+def _statistics(state: Unpacked, omit: bool, bell: bool) -> Array:
+    xp, orders = namespace(state.scale), np.arange(state.order + 1, dtype=np.int32)
+    mean, values = scaled_moments(state, omit)
+    values = moments_to_cumulants(values) if bell else values
+    powers = frames.exponent(state.scale)[..., None] * orders
+    if xp is np:
+        with np.errstate(over="ignore"):  # a moment past float64's range is infinite
+            values = np.ldexp(values, powers) + 0.0  # and never −0
+    else:  # by finite factors, or an order that overflows would make every gradient NaN
+        for _ in range(np.finfo(values.dtype).maxexp // 64):
+            part = powers.clip(-126, 126)
+            values, powers = values * frames.power_of_two(part, values.dtype), powers - part
+    return xp.where(orders == 1, mean[..., None], values) if bell else values
