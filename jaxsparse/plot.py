@@ -36,14 +36,21 @@ def draw(
     pyplot = checks.import_extra("matplotlib.pyplot", "plot")
     figure = pyplot.figure(figsize=(10, 4), layout="constrained")
     if isinstance(result, ChannelResults):
-        _channels(figure, result, names or result.names)
+        _channels(figure, result, names or channel_names(result))
     elif isinstance(result, SparsityResult | SparsityProfile):
         _stream(figure, result)
     else:
-        _profiles(figure, result, names)
+        _profiles(figure, result, names or channel_names(result))
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     return figure
+
+
+def channel_names(results: ChannelResults | Sequence[SparsityProfile]) -> Sequence[str] | None:
+    """Return the names that the labels gave their channels, if any."""
+    if isinstance(results, ChannelResults):
+        return results.names
+    return [each.name for each in results if each.name is not None] or None
 
 
 def _stream(figure: Any, result: SparsityResult | SparsityProfile) -> None:

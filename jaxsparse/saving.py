@@ -7,29 +7,44 @@ from typing import Any
 from jaxsparse.closeness import saved as saved_counts
 from jaxsparse.closeness.counts import BitCounts
 from jaxsparse.store import archive, saved
-from jaxsparse.store.archive import PathLike
+from jaxsparse.store.output import PathLike
 from jaxsparse.sums.state import PowerSums, described
 
 
 def save(
-    path: PathLike, state: PowerSums | BitCounts, *, names: Sequence[str] | None = None
+    path: PathLike,
+    state: PowerSums | BitCounts,
+    *,
+    names: Sequence[str] | None = None,
+    force: bool = False,
 ) -> None:
     """Write a state to `path` atomically: a failure leaves any earlier file as it was.
 
-    `names` gives the channels of power sums the names that the command line shows.
+    Args:
+        path: a new file, or one that holds the same kind of state.
+        state: power sums or bit counts. Their names, units, bounds and origins are saved too.
+        names: new names for the channels, or one for a lone column.
+        force: replace the file whatever it holds.
     """
+    given = None if names is None else tuple(map(str, names))
     if isinstance(state, PowerSums):
-        own = state.names if names is None else saved.checked_names(state.shape, names)
-        known = dataclasses.replace(state.provenance, names=own)
-        contents = saved.to_archive(described(state, known))
+        if given is not None:
+            saved.check_names(state.shape or (1,), given)
+            own = given if state.shape else None
+            state = described(
+                state, dataclasses.replace(state.provenance, names=own, columns=given)
+            )
+        contents = saved.to_archive(state)
     elif isinstance(state, BitCounts):
-        named = state if names is None else dataclasses.replace(state, names=tuple(names))
-        contents = saved_counts.to_archive(named)
+        if given is not None:
+            known = dataclasses.replace(state.provenance, columns=given)
+            state = dataclasses.replace(state, names=given, provenance=known)
+        contents = saved_counts.to_archive(state)
     else:
         raise TypeError(
             f"save(path, state) takes PowerSums or BitCounts, got {type(state).__name__}"
         )
-    archive.write(path, contents)
+    archive.write(path, contents, force)
 
 
 def load(path: PathLike) -> Any:

@@ -45,7 +45,7 @@ def test_empty_and_huge_counts_survive(path):
 
 
 def test_bit_counts_come_back(path):
-    js.save(path, BitCounts(2**40, np.array([[3, 2**39]]), ("left", "right")))
+    js.save(path, BitCounts(2**40, np.array([[3, 2**39]]), ("left", "right")), force=True)
     counts = js.load(path)
     assert (counts.count, counts.ones.tolist()) == (2**40, [3, 2**39])
     assert counts.names == ("left", "right")

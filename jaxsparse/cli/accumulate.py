@@ -1,32 +1,34 @@
 """`jaxsparse accumulate`: the map step."""
 
+from os.path import realpath
 from typing import Any
 
-from jaxsparse.cli.options import Json, reading, takes
+from jaxsparse.cli.options import Force, Json, reading, takes
 from jaxsparse.cli.passes import LabelFiles, Order, Pass, passing
-from jaxsparse.cli.sums import Output, check_output, save_and_show
+from jaxsparse.cli.sums import SumsFile, check_output, save_and_show
 
 
 @takes(read=reading, run=passing)
 def command(
     files: LabelFiles = None,
     *,
-    output: Output,
+    output: SumsFile,
     order: Order = None,
+    force: Force = False,
     as_json: Json = False,
     read: dict[str, Any],
     run: Pass,
 ) -> None:
     """Reduce labels to a small file of sums, for merge and test."""
     with run.joined():
-        from jaxsparse.sparsity.opening import reading_of
         from jaxsparse.stream.accumulate import accumulate
-        from jaxsparse.stream.labels import Labels
 
         if run.host == 0:
-            check_output(output)
-        labels = Labels(run.own_files(files), **read)
+            check_output(output, force)
+        if (checkpoint := run.settings["checkpoint"]) and realpath(checkpoint) == realpath(output):
+            raise ValueError(f"{output} is also the checkpoint: give each a file of its own")
+        own_files = run.own_files(files)
         with run.options() as options:
-            sums = accumulate(labels, order, **options)
+            sums = accumulate(own_files, order, **options, **read)
     if run.host == 0:
-        save_and_show(output, sums, as_json, reading_of(labels))
+        save_and_show(output, force, sums, as_json)

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from jaxsparse.cli.closeness import Independent
-from jaxsparse.cli.options import Files, Json, reading, takes
+from jaxsparse.cli.options import Files, Force, Json, reading, takes
 from jaxsparse.cli.output import show
-from jaxsparse.cli.sums import check_output
 from jaxsparse.printing import reading_lines
+from jaxsparse.store.output import Output
 
 
 @takes(read=reading)
@@ -20,22 +20,24 @@ def command(
         str, Option("--output", "-o", metavar="FILE", help="Where to save, as in a.counts.")
     ],
     independent: Independent = False,
+    force: Force = False,
     as_json: Json = False,
     read: dict[str, Any],
 ) -> None:
     """Reduce binary rows to counts for closeness, or merge saved counts."""
     from jaxsparse.closeness.counting import count_bits
+    from jaxsparse.closeness.saved import KIND
     from jaxsparse.saving import save
     from jaxsparse.sources import expand_paths
 
-    check_output(output)
+    Output(output, KIND, force).check()
     if Path(output).resolve() in {Path(path).resolve() for path in expand_paths(files)}:
         raise ValueError(
             f"{output} is also an input, so a second run would count rows twice: "
             "choose another name"
         )
     counts = count_bits(files, independent=independent, **read)
-    save(output, counts)
+    save(output, counts, force=force)
     fields = {"output": output, "count": counts.count, "names": counts.names, "ones": counts.ones}
     summary = f"{output}: counts of {counts.count:,} rows, of width {counts.width:,}"
     summary = "\n".join([summary, *reading_lines(counts.reading)])

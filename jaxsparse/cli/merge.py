@@ -4,26 +4,27 @@ from typing import Annotated
 
 from typer import Argument
 
-from jaxsparse.cli.options import Json
+from jaxsparse.cli.options import Force, Json
 from jaxsparse.cli.passes import Order
-from jaxsparse.cli.sums import Output, check_output, save_and_show
+from jaxsparse.cli.sums import SumsFile, check_output, save_and_show
 
 
 def command(
     files: Annotated[
         list[str], Argument(metavar="FILE", help="Files or patterns of sums, in stream order.")
     ],
-    output: Output,
+    output: SumsFile,
     order: Order = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Join files of sums into one."""
     from jaxsparse.stream.accumulate import accumulate
     from jaxsparse.stream.labels import Labels
 
-    check_output(output)
+    check_output(output, force)
     labels = Labels(files)
     if not labels.is_summed:
         raise ValueError(f"{files[0]} does not hold saved sums: run jaxsparse accumulate on it")
     sums = accumulate(labels, order)
-    save_and_show(output, sums, as_json)
+    save_and_show(output, force, sums, as_json)

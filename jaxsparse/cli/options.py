@@ -19,6 +19,7 @@ Files = Annotated[
     Argument(metavar="FILE", help="Files or patterns, read in order; - is standard input."),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Force = Annotated[bool, Option("--force", help="Replace the output file, whatever it holds.")]
 MOST_NUMBERS = 10**6
 
 

@@ -4,9 +4,7 @@ import dataclasses
 import enum
 import json
 import math
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from jaxsparse.printing import reading_lines
@@ -46,12 +44,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(entry) for entry in value]
     return plain(value.tolist()) if hasattr(value, "tolist") else value
-
-
-def check_writable(path: str) -> None:
-    """Refuse a file that could not be written, before the work that would fill it."""
-    target = Path(path).resolve()
-    if path == "-" or (target.exists() and not target.is_file()):
-        raise ValueError(f"cannot write to {path}: expected the name of an ordinary file")
-    if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
-        raise OSError(f"cannot write to {path}: its folder is missing or read-only")

@@ -31,7 +31,6 @@ def command(
 ) -> None:
     """Say how many labels a verdict will take."""
     import jaxsparse as js
-    from jaxsparse.sparsity.opening import reading_of
 
     recording = stated.recording(read)
     planned = js.plan(
@@ -44,4 +43,4 @@ def command(
         confidence=confidence,
         power=power,
     )
-    show_with_noise(planned, as_json, reading_of(recording))
+    show_with_noise(planned, as_json, recording.reading if recording else None)

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from jaxsparse.cli.options import Files, Json, numbers, reading, takes
-from jaxsparse.cli.output import check_writable, show
+from jaxsparse.cli.options import Files, Force, Json, numbers, reading, takes
+from jaxsparse.cli.output import show
+from jaxsparse.store.output import Output
 
 
 @takes(read=reading)
@@ -32,6 +33,7 @@ def command(
     memory: Annotated[
         int, Option(metavar="MIB", min=1, help="Larger data is read repeatedly instead of held.")
     ] = 256,
+    force: Force = False,
     as_json: Json = False,
     *,
     read: dict[str, Any],
@@ -39,11 +41,11 @@ def command(
     """Estimate the mean of rows of which some may be anything."""
     if weights is not None:
         _check_weights(weights, method)
+        Output(weights, None, force).check()
 
     import numpy as np
 
     from jaxsparse.robust import robust_mean
-    from jaxsparse.store.archive import replacing
 
     result = robust_mean(
         files,
@@ -54,8 +56,12 @@ def command(
         **read,
     )
     if weights is not None and result.weights is not None:
-        with replacing(weights) as file:
-            np.save(file, result.weights)
+        # np.save would write past the file object, and can miss a failure of its last write.
+        with Output(weights, None, force).open() as file:
+            values = np.ascontiguousarray(result.weights)
+            header = np.lib.format.header_data_from_array_1_0(values)
+            np.lib.format.write_array_header_1_0(file, header)
+            file.write(values.data)
     show(result, as_json)
 
 
@@ -64,9 +70,6 @@ def _check_weights(path: str, method: str) -> None:
         raise ValueError(f"--weights is for the method filter, got {method!r}")
     if Path(path).suffix != ".npy":
         raise ValueError(f"--weights takes the name of a .npy file, got {path!r}")
-    check_writable(path)
-    if Path(path).exists():  # it may well be the data
-        raise ValueError(f"{path} exists: choose another name for --weights, or delete it")
 
 
 def _covariance(text: str) -> Any:

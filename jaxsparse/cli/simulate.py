@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 from typer import Option
 
 from jaxsparse.cli.model import X
-from jaxsparse.cli.options import numbers
-from jaxsparse.cli.output import check_writable
+from jaxsparse.cli.options import Force, numbers
 from jaxsparse.cli.progress import progress_bar
+from jaxsparse.store.output import Output
 
 if TYPE_CHECKING:
     import numpy as np
@@ -51,6 +51,7 @@ def command(
         Option(metavar="TYPE", help="Default: float32. An integer type rounds the labels."),
     ] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="The same seed, the same labels.")] = 0,
+    force: Force = False,
 ) -> None:
     """Write the labels y = w.x + noise of a model that you choose."""
     import numpy as np
@@ -71,7 +72,7 @@ def command(
     # In a pipeline, the command that reads draws the bar.
     shown = sys.stderr.isatty() and output != "-"
     with (
-        _opened(output, form) as file,
+        _opened(output, form, force) as file,
         progress_bar() if shown else contextlib.nullcontext() as bar,
     ):
         if form == "npy":
@@ -115,12 +116,9 @@ def _form(output: str, dtype: str | None) -> str:
     return _SUFFIXES.get(suffix, "raw")
 
 
-def _opened(output: str, form: str) -> contextlib.AbstractContextManager[BinaryIO]:
+def _opened(output: str, form: str, force: bool) -> contextlib.AbstractContextManager[BinaryIO]:
     if output != "-":
-        from jaxsparse.store.archive import replacing
-
-        check_writable(output)
-        return replacing(output)  # a raw or text file that was cut short would pass for whole
+        return Output(output, None, force).open()
     if form == "raw" and sys.stdout.isatty():
         raise ValueError("raw binary would garble the terminal: give --output FILE, or a pipe")
     return contextlib.nullcontext(sys.stdout.buffer)

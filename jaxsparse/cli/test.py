@@ -9,10 +9,11 @@ from typer import Option
 
 from jaxsparse import checks
 from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Model, Near, model
-from jaxsparse.cli.options import Json, reading, takes
-from jaxsparse.cli.output import check_writable, plain, show_with_noise
+from jaxsparse.cli.options import Force, Json, reading, takes
+from jaxsparse.cli.output import plain, show_with_noise
 from jaxsparse.cli.passes import LabelFiles, Order, Pass, passing
 from jaxsparse.printing import printable, reading_lines
+from jaxsparse.store.output import PICTURE, Output
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -38,6 +39,7 @@ def command(
     plot: Annotated[
         str | None, Option(metavar="FILE", help="Draw the result in a .png, .svg or .pdf file.")
     ] = None,
+    force: Force = False,
     read: dict[str, Any],
     run: Pass,
 ) -> None:
@@ -46,11 +48,10 @@ def command(
         if k is None and (not profile or stop_early or near is not None):
             raise ValueError("give -k, the number of weights, or --profile alone to see every k")
         if plot is not None and run.host == 0:
-            _check_picture(plot)
+            _check_picture(plot, force)
         own_files = run.own_files(files)
 
         import jaxsparse as js
-        from jaxsparse.sparsity.opening import reading_of
         from jaxsparse.sparsity.profile import MAX_PROFILE_K
         from jaxsparse.stream.labels import Labels
 
@@ -60,9 +61,9 @@ def command(
         # Beside saved sums, the reading options can only be meant for the recording of the noise.
         for_noise = stated.noise_samples is not None and Labels(own_files).is_summed
         labels = Labels(own_files, **({} if for_noise else read))
-        noise = reading_of(recording)
-        if noise and any(noise.units) and (found := reading_of(labels)) and any(found.units):
-            noise.require_same_units(found)
+        noise = recording.reading if recording else None
+        if noise and any(noise.units) and (found := labels.reading) and any(found.units):
+            noise.heading().require_same_units(found.heading())
         with run.options() as options:
             options.update(question, order=order)
             if k is None:
@@ -70,15 +71,18 @@ def command(
             else:
                 result = js.sparsity_test(labels, k, near=near, stop_early=stop_early, **options)
     if run.host == 0:
-        report = _report(result, labels.names, max_k if profile and k else None, as_json)
+        report = _report(result, max_k if profile and k else None, as_json)
         show_with_noise(report, as_json, noise)
         if plot is not None:
-            _save_picture(plot, result, labels.names)
+            _save_picture(plot, force, result)
 
 
-def _report(result: Any, names: Sequence[str] | None, max_k: int | None, as_json: bool) -> object:
+def _report(result: Any, max_k: int | None, as_json: bool) -> object:
     """Return one result or one for each channel, with their profiles if `max_k` is given."""
+    from jaxsparse.plot import channel_names
+
     has_channels = isinstance(result, Sequence)
+    names = channel_names(result) if has_channels else None
     reading = result[0].reading if isinstance(result, list) else result.reading
 
     def fields(each: Any) -> dict[str, Any]:
@@ -104,18 +108,20 @@ def _report(result: Any, names: Sequence[str] | None, max_k: int | None, as_json
     return "\n".join(["\n\n".join(parts) or text(results[0]), *reading_lines(reading)])
 
 
-def _check_picture(path: str) -> None:
+def _check_picture(path: str, force: bool) -> None:
     if Path(path).suffix.lower() not in _PICTURES:
         raise ValueError(f"--plot writes {', '.join(_PICTURES)} files, got {path!r}")
-    check_writable(path)
+    Output(path, PICTURE, force).check()
     checks.import_extra("matplotlib", "plot").use("agg")
 
 
-def _save_picture(path: str, result: Any, names: Sequence[str] | None) -> None:
+def _save_picture(path: str, force: bool, result: Any) -> None:
     from matplotlib import pyplot
 
     from jaxsparse.plot import draw
 
-    figure = draw(result, names)
-    figure.savefig(path, dpi=150)
+    figure = draw(result)
+    with Output(path, PICTURE, force).open() as file:
+        form = Path(path).suffix[1:].lower()
+        figure.savefig(file, format=form, dpi=150, metadata={"Creator": PICTURE})
     pyplot.close(figure)

@@ -10,6 +10,7 @@ import numpy as np
 from jaxsparse import alignment, programs
 from jaxsparse.kernels.bit_counts import DEPTH, folded_lane_counts, lane_counts
 from jaxsparse.stream import devices
+from jaxsparse.sums.provenance import Provenance
 
 from .counts import BUCKETS, BitCounts
 
@@ -49,9 +50,9 @@ class BitCounter:
                 else:
                     self._add_resident(batch)
 
-    def result(self, names: tuple[str, ...] | None) -> BitCounts:
+    def result(self, known: Provenance) -> BitCounts:
         """Hand over the counts. Nothing may be added afterwards."""
-        return BitCounts(self._rows, self._ones, names)
+        return BitCounts(self._rows, self._ones, known.names, known)
 
     def _add_host(self, rows: np.ndarray) -> None:
         in_place = rows.flags.c_contiguous and rows.flags.aligned and rows.dtype.isnative

@@ -1,21 +1,24 @@
 """From any source of binary rows to `BitCounts`."""
 
 import dataclasses
-import functools
-import itertools
 from typing import Any
 
+from jaxsparse.names import listing
 from jaxsparse.sources import ReadOptions, Source, open_source
 from jaxsparse.sources.cells import is_date
-from jaxsparse.sources.columns import leaving_out, listing
+from jaxsparse.sources.columns import leaving_out
 from jaxsparse.sources.objects import IterableSource
 from jaxsparse.store import archive
+from jaxsparse.sums.provenance import Provenance
 
 from . import saved
 from .counter import BitCounter
-from .counts import BUCKETS, BitCounts, require_same_width, shared_names
+from .counts import BUCKETS, BitCounts, merged, require_same_width
+from .origins import identified
 
+_FIRST, _SECOND = "the first stream", "the second stream"
 _ROWS_TO_JUDGE = 8  # fewer may have two names by chance
+_NARROW = 256  # columns; their totals alone may not tell two streams apart
 
 
 def count_bits(source: Any, *, independent: bool = False, **read_options: Any) -> BitCounts:
@@ -52,9 +55,11 @@ def count_pair(
             )
         return counts
 
-    first = count(a, "the first stream", None)
-    second = count(b, "the second stream", first.width)
-    shared_names(first, second)
+    first = count(a, _FIRST, None)
+    second = count(b, _SECOND, first.width)
+    require_same_width(first.width, second.width)
+    ours, theirs = first.provenance.heading(_FIRST), second.provenance.heading(_SECOND)
+    ours.require_same(theirs)
     return first, second
 
 
@@ -62,22 +67,28 @@ def _count(
     source: Any, name: str, independent: bool, options: ReadOptions, width: int | None = None
 ) -> BitCounts:
     parts = archive.listed_parts(source, BitCounts)
-    if not any(is_counted for _, is_counted in parts):
-        return _read(source, name, independent, options, width)
 
     def count(part: Any, is_counted: bool) -> BitCounts:
         if not is_counted:
-            return _read(part, name, independent, options, width)
-        counts = part if isinstance(part, BitCounts) else _load(part)
+            counts = _read(part, name, independent, options, width)
+        else:
+            counts = part if isinstance(part, BitCounts) else _load(part)
         return dataclasses.replace(counts, bucket_ones=counts.ones[None]) if independent else counts
 
-    return functools.reduce(BitCounts.merge, itertools.starmap(count, parts))
+    if not any(is_counted for _, is_counted in parts):
+        return count(source, False)
+    if len(parts) == 1:
+        return count(*parts[0])
+    return merged(
+        (part if isinstance(part, str) else f"part {number}", count(part, is_counted))
+        for number, (part, is_counted) in enumerate(parts, 1)
+    )
 
 
 def _load(path: str) -> BitCounts:
     contents = archive.read(path)
     if contents.kind != saved.KIND:
-        raise ValueError(f"{path} holds sums of labels, expected binary rows or their counts")
+        raise ValueError(f"{path} holds {contents.kind}, expected binary rows or their counts")
     return saved.from_archive(contents, path)
 
 
@@ -103,11 +114,12 @@ def _read(
                 _refuse_worded_bits(opened)
             if width is not None:  # now, and not after a long count
                 require_same_width(width, batch.shape[1])
-            counter = BitCounter(batch.shape[1], 1 if independent else BUCKETS, name)
+            buckets = 1 if independent and batch.shape[1] > _NARROW else BUCKETS
+            counter = BitCounter(batch.shape[1], buckets, name)
         counter.add(batch)
     if counter is None:
         raise ValueError(f"{name} has no rows")
-    return dataclasses.replace(counter.result(opened.channel_names), reading=opened.reading)
+    return identified(counter.result(Provenance.of(opened.reading, opened.channel_names)))
 
 
 def _refuse_worded_bits(source: Source) -> None:

@@ -1,13 +1,14 @@
 """The state of a stream of binary rows: exact counts that merge."""
 
 import dataclasses
-import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from jaxsparse import checks
-from jaxsparse.sources.reading import Reading, fold
+from jaxsparse.sources.reading import Reading
+from jaxsparse.sums.provenance import Ledger, Provenance
 
 BUCKETS = 32
 MAX_ROWS = 2**52  # two streams together stay exact in float64
@@ -24,13 +25,13 @@ class BitCounts:
         count: The number of rows.
         bucket_ones: int64, of shape (buckets, width). There are 32 buckets, or one.
         names: The coordinates' names, where the source had them.
-        reading: What was read of the source. It is not saved.
+        provenance: Where the counts came from.
     """
 
     count: int
     bucket_ones: np.ndarray
     names: tuple[str, ...] | None = None
-    reading: Reading | None = None
+    provenance: Provenance = dataclasses.field(default_factory=Provenance)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "count", checks.whole_number("count", self.count, 0, MAX_ROWS))
@@ -52,11 +53,18 @@ class BitCounts:
             object.__setattr__(self, "names", tuple(map(str, self.names)))
             if len(self.names) != self.width:
                 raise ValueError(f"got {len(self.names)} names for {self.width} coordinates")
+        known = dataclasses.replace(self.provenance, names=self.names)
+        object.__setattr__(self, "provenance", known)
 
     @classmethod
     def from_totals(cls, count: int, ones: Any) -> "BitCounts":
         """Wrap totals that were counted elsewhere. They have no buckets."""
         return cls(count, np.array(ones)[None])
+
+    @property
+    def reading(self) -> Reading | None:
+        """What was read of the source. It is not saved."""
+        return self.provenance.reading
 
     @property
     def width(self) -> int:
@@ -83,33 +91,34 @@ class BitCounts:
         return self.ones / self.count
 
     def merge(self, other: "BitCounts") -> "BitCounts":
-        """Return exactly the counts of this stream followed by the other."""
-        names = shared_names(self, other)
-        if self.buckets != other.buckets:
-            raise ValueError(
-                f"cannot merge counts in {self.buckets} and in {other.buckets} bucket(s): "
-                "count both parts with the same setting of independent"
-            )
-        # The other's first row goes to the bucket where this stream's dealing stopped.
-        following = np.roll(other.bucket_ones, self.count % self.buckets, axis=0)
-        reading = _both(self.reading, other.reading)
-        return BitCounts(self.count + other.count, self.bucket_ones + following, names, reading)
+        """Return exactly the counts of this stream followed by the other.
+
+        They are refused if they hold the same rows, or if their columns' names differ.
+        """
+        return merged([("part 1", self), ("part 2", other)])
 
     def __repr__(self) -> str:
         return f"BitCounts(count={self.count}, width={self.width}, buckets={self.buckets})"
 
 
-def _both(first: Reading | None, second: Reading | None) -> Reading | None:
-    if not (first and second):
-        return first or second
-    return dataclasses.replace(
-        first if first.columns else second,
-        source=first.source if first.source == second.source else "several sources",
-        rows=first.rows + second.rows,
-        skipped=first.skipped + second.skipped,
-        preamble=first.preamble + second.preamble,
-        left_out=tuple(dict.fromkeys(first.left_out + second.left_out)),
-    )
+def merged(parts: Iterable[tuple[str, BitCounts]]) -> BitCounts:
+    """Merge counts in order, one at a time. Each comes with what messages should call it."""
+    count, ones, ledger = 0, None, Ledger("rows")
+    for place, part in parts:
+        ones = np.zeros_like(part.bucket_ones) if ones is None else ones
+        require_same_width(ones.shape[1], part.width)
+        if len(ones) != part.buckets:
+            raise ValueError(
+                f"cannot merge counts in {len(ones)} and in {part.buckets} bucket(s) ({place}): "
+                "count both parts with the same setting of independent"
+            )
+        ledger.add(place, part.provenance)
+        # The part's first row goes to the bucket where the dealing stopped.
+        ones += np.roll(part.bucket_ones, count % part.buckets, axis=0)
+        count += part.count
+    assert ones is not None
+    known = ledger.total()
+    return BitCounts(count, ones, known.names, known)
 
 
 def dealt(rows: int, buckets: int) -> np.ndarray:
@@ -122,17 +131,3 @@ def require_same_width(first: int, second: int) -> None:
         raise ValueError(
             f"the streams must have the same width, got {first:,} and {second:,} columns"
         )
-
-
-def shared_names(a: BitCounts, b: BitCounts) -> tuple[str, ...] | None:
-    """Check that two streams have the same coordinates, and return their names if any."""
-    require_same_width(a.width, b.width)
-    for position, first, second in zip(itertools.count(), a.names or (), b.names or ()):
-        if fold(first) != fold(second):
-            raise ValueError(
-                f"coordinate {position} is named {first!r} in one stream and {second!r} in the "
-                "other: select the same columns in the same order"
-            )
-    if a.reading and b.reading:
-        a.reading.require_same_columns(b.reading)
-    return a.names or b.names

@@ -11,7 +11,7 @@ from jaxsparse.sources import ReadOptions
 from . import buckets, dependence, fisher, monte_carlo, rates, spread, verdicts
 from .bound import total_variation_bound
 from .counting import count_pair
-from .counts import BitCounts, shared_names
+from .counts import BitCounts
 from .hypergeometric import Hypergeometric
 from .result import ClosenessResult, ClosenessVerdict, RankedCoordinate
 
@@ -115,7 +115,7 @@ def closeness_test(
     ranked = np.flatnonzero((null.variance > 0) & (verdict == ClosenessVerdict.DIFFERENT))
     ranked = ranked[np.lexsort((-evidence.scores[ranked], evidence.each[ranked]))]
     adjusted = fisher.adjust(evidence.each[ranked], correction)
-    found, names, differences = ranked[adjusted <= alpha], shared_names(a, b), a.rates - b.rates
+    found, names, differences = ranked[adjusted <= alpha], a.names or b.names, a.rates - b.rates
     if len(ranked) and not len(found):
         story += " No one coordinate is enough to show it."
     return ClosenessResult(

@@ -9,13 +9,14 @@ from typing import Generic, TypeVar, cast
 
 import numpy as np
 
+from jaxsparse.names import listing
+
 from .base import Batch
 from .binary import npy_packing, read_packed
 from .columns import Column, select
 from .file import File, FileSource, reading
 from .options import ReadOptions
 from .prefetch import batch_rows
-from .reading import listing
 
 Handle = TypeVar("Handle")
 Entry = tuple[Column, tuple[int, ...]]

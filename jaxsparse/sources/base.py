@@ -69,7 +69,7 @@ class Pool(Source):
     def _admit(self, part: Source) -> None:
         reading = part.reading
         if self._named:
-            self._named.require_same_columns(reading)
+            self._named.heading().require_same(reading.heading())
         elif reading.columns or part.channel_names:
             self._named, self.selection = reading if reading.columns else None, part.selection
         self._left_out = list(dict.fromkeys([*self._left_out, *reading.left_out]))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxsparse.names import fold, listing
+
 from .options import ReadOptions
-from .reading import fold as fold
-from .reading import listing as listing
 
 
 class Column(NamedTuple):

@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Iterable, Iterator
 
 from jaxsparse import checks
+from jaxsparse.names import listing
 
 from .base import Batch, Pool, Source, drop_rows, same_channels
+from .copies import refuse_copies
 from .file import File, FileSource
 from .options import ReadOptions
 from .paths import expand_paths
 from .prefetch import read_ahead
-from .reading import listing
 from .signatures import find_format
 from .sparse import SparseSource, holds_sparse_matrix
 
@@ -40,7 +41,9 @@ def open_files(
         return parts[0]
     if empty := [str(part.file.path) for part in parts if part.file.size == 0]:
         warnings.warn(f"these files are empty: {listing(empty)}", stacklevel=2)
-    return Concatenation(parts)
+    joined = Concatenation(parts)
+    refuse_copies(parts)
+    return joined
 
 
 def _open(file: File, options: ReadOptions, rows: bool) -> FileSource:

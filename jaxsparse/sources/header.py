@@ -5,9 +5,10 @@ import itertools
 import re
 from typing import NamedTuple
 
+from jaxsparse.names import fold, listing
+
 from . import cells
 from .options import ReadOptions
-from .reading import fold, listing
 from .sample import Row
 
 _WORDY_NUMBER = re.compile(r"\S+ [+-]?\d+[.,]\d+$")  # "about 1.5": a bad cell, or a name?

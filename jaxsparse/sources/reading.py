@@ -1,19 +1,8 @@
 """The record of what was read, which every result carries."""
 
 import dataclasses
-import unicodedata
-from collections.abc import Sequence
 
-
-def fold(name: object) -> str:
-    """A name without its letter case, padding or choice of Unicode form."""
-    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
-
-
-def listing(names: Sequence[str]) -> str:
-    """Quote the first few names. Control characters come out escaped."""
-    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-    return ", ".join(repr(name[:40]) for name in names[:8]) + more
+from jaxsparse.names import Heading, listing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,27 +29,19 @@ class Reading:
         ]
         return "; ".join(str(part) for part in parts if part)
 
-    def require_same_columns(self, other: "Reading") -> None:
-        """Refuse to pool or compare columns that differ in name or unit. A bare array fits any."""
-        if not (self.columns and other.columns):
-            return
-        if list(map(fold, self.columns)) != list(map(fold, other.columns)):
-            raise ValueError(
-                f"{other.source} has the columns {listing(other.columns)}, but {self.source} has "
-                f"{listing(self.columns)}: name the ones to read with --column NAME, "
-                "or give them the same names if they mean the same"
-            )
-        self.require_same_units(other)
+    def heading(self) -> Heading:
+        return Heading(self.source, self.columns, self.units)
 
-    def require_same_units(self, other: "Reading") -> None:
-        """Refuse numbers on different scales. Letter case counts, as in mV and MV."""
-        for name, *units in zip(other.columns, other.units, self.units, strict=False):
-            if len({unicodedata.normalize("NFKC", unit) for unit in units}) > 1:
-                theirs, ours = (repr(unit) if unit else "no stated unit" for unit in units)
-                raise ValueError(
-                    f"column {name!r} of {other.source} is in {theirs}, but {self.source} is in "
-                    f"{ours}: convert the files to one unit, and state it alike in each"
-                )
+    def followed_by(self, other: "Reading") -> "Reading":
+        """Return the record of both streams."""
+        return dataclasses.replace(
+            self if self.columns else other,
+            source=self.source if self.source == other.source else "several sources",
+            rows=self.rows + other.rows,
+            skipped=self.skipped + other.skipped,
+            preamble=self.preamble + other.preamble,
+            left_out=tuple(dict.fromkeys(self.left_out + other.left_out)),
+        )
 
 
 def _counted(count: int, noun: str) -> str:

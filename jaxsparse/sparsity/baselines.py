@@ -12,7 +12,6 @@ from jaxsparse.kernels.greedy import greedy_magnitudes
 from jaxsparse.laws import Law
 from jaxsparse.printing import reading_lines
 from jaxsparse.sources import Reading
-from jaxsparse.sparsity.opening import open_labels, reading_of
 from jaxsparse.sparsity.question import Question
 from jaxsparse.sparsity.result import Verdict
 from jaxsparse.sparsity.sample import Sample, samples_of
@@ -114,8 +113,7 @@ def _power_sums(
     noise = question.noise
     if noise.sd_range[0] != noise.sd_range[1]:
         raise ValueError(f"the paper's testers need one noise sd and not a range, got {noise}")
-    labels, options = open_labels(source, options)
-    sums = accumulate(labels, **{"order": order, **options})
+    sums = accumulate(source, **{"order": order, **options})
     if sums.shape:
         raise ValueError(f"the paper's testers take one channel, got the shape {sums.shape}")
     if sums.order < order:
@@ -126,7 +124,7 @@ def _power_sums(
             f"the labels' sd ({sample.sd:.4g}) must exceed that of the noise ({noise.sd:.4g})"
         )
     power_sums = sample.power_sums(question.x, noise, order)
-    return sample, power_sums / power_sums[2] ** (np.arange(order + 1) / 2), reading_of(labels)
+    return sample, power_sums / power_sums[2] ** (np.arange(order + 1) / 2), sums.reading
 
 
 def _answer(

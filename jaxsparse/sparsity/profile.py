@@ -1,8 +1,9 @@
 """The distance for every k from one pass, and the power sums of w with their intervals."""
 
 import dataclasses
+import itertools
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from jaxsparse.sparsity import bounds, guards, starts
 from jaxsparse.sparsity.evidence import GUARD_LEVEL, weigh
 from jaxsparse.sparsity.fit import Fit
 from jaxsparse.sparsity.model import Candidates
-from jaxsparse.sparsity.opening import open_labels, reading_of
 from jaxsparse.sparsity.question import Question, check_order
 from jaxsparse.sparsity.result import Plottable, span
 from jaxsparse.sparsity.sample import Sample, samples_of
@@ -52,6 +52,8 @@ class SparsityProfile(Plottable):
     """The guard that fired, if the labels contradict the model."""
     explanation: str
     reading: Reading | None = None
+    name: str | None = field(default=None, repr=False)
+    """Of its channel, where the labels had names."""
 
     def __str__(self) -> str:
         lines = []
@@ -89,12 +91,12 @@ def sparsity_profile(
     checks.whole_number("max_k", max_k, 1, MAX_PROFILE_K)
     check_order(options.get("order"))
     question = Question.checked(max_k, x, noise, epsilon, None, confidence)
-    labels, options = open_labels(source, options)
-    sums = accumulate(labels, **options)
-    reading = reading_of(labels)
+    sums = accumulate(source, **options)
     profiles = [
-        dataclasses.replace(profile_of(sample, question, max_k), reading=reading)
-        for sample in samples_of(sums)
+        dataclasses.replace(profile_of(sample, question, max_k), reading=sums.reading, name=name)
+        for sample, name in zip(
+            samples_of(sums), sums.names or itertools.repeat(None), strict=False
+        )
     ]
     return profiles if sums.shape else profiles[0]
 

@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxsparse.laws import Law
-from jaxsparse.sparsity.opening import open_labels, reading_of
 from jaxsparse.sparsity.question import Question, check_order
 from jaxsparse.sparsity.result import ChannelResults, SparsityResult, Verdict
 from jaxsparse.sparsity.sample import Sample, samples_of
 from jaxsparse.sparsity.verdict import judge
 from jaxsparse.stream.accumulate import accumulate, prefixes
-from jaxsparse.stream.labels import Labels
 from jaxsparse.sums.state import PowerSums, unpack
 
 FIRST_LOOK = 512  # labels; each later look has twice as many
@@ -65,14 +63,12 @@ def sparsity_test(
     check_order(options.get("order"))
     noises: list[Any] = list(noise) if isinstance(noise, list | tuple) else [noise]
     questions = [Question.checked(k, x, each, epsilon, near, confidence) for each in noises]
-    source, options = open_labels(source, options)
     if stop_early:
         results, sums = _sequential_test(source, questions, options)
     else:
         sums = accumulate(source, **options)
         results = [judge(*pair) for pair in _channels(sums, questions)]
-    reading = reading_of(source)
-    results = [dataclasses.replace(each, reading=each.reading or reading) for each in results]
+    results = [dataclasses.replace(each, reading=each.reading or sums.reading) for each in results]
     return ChannelResults(tuple(results), sums.shape, sums.names) if sums.shape else results[0]
 
 
@@ -87,24 +83,19 @@ def look_share(count: int) -> float:
 
 
 def _sequential_test(
-    source: Labels, questions: list[Question], options: dict[str, Any]
+    source: object, questions: list[Question], options: dict[str, Any]
 ) -> tuple[list[SparsityResult], PowerSums]:
     looks = (FIRST_LOOK << doublings for doublings in itertools.count())
     decided: dict[int, SparsityResult] = {}
-    for sums in prefixes(source, looks, **options):
+    for sums, is_last in prefixes(source, looks, **options):
         seen = int(unpack(sums).seen.max())
-        at_a_look = seen >= FIRST_LOOK and seen.bit_count() == 1
-        ended = source.is_summed or not at_a_look or seen == source.stream.length
         pairs = _channels(sums, questions)
         for channel, (sample, question) in enumerate(pairs):
             if channel not in decided:
                 result = judge(sample, question, look_share(seen), final=False)
                 if result.verdict != Verdict.UNDECIDED:
-                    reading = reading_of(source)  # which has run ahead of this look
                     decided[channel] = dataclasses.replace(
-                        result,
-                        stopped_early=not ended,
-                        reading=reading and dataclasses.replace(reading, rows=seen),
+                        result, stopped_early=not is_last, reading=sums.reading
                     )
         if len(decided) == len(pairs):
             break

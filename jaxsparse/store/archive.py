@@ -16,13 +16,11 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from jaxsparse.sources import expand_paths
+from jaxsparse.store.output import HEADER, Output, PathLike
 
 VERSION = 2
 SUFFIX = ".sums"
-_HEADER = "jaxsparse.json"
 _FIRST_NAME_AT = 30  # where a ZIP file spells the name of its first member
-
-PathLike = str | os.PathLike[str]
 
 
 class Archive(NamedTuple):
@@ -37,9 +35,9 @@ class Archive(NamedTuple):
     """Of the format that it was read from."""
 
 
-def write(path: PathLike, archive: Archive) -> None:
+def write(path: PathLike, archive: Archive, force: bool = False) -> None:
     """Replace `path` with the archive, or else leave it as it was."""
-    with replacing(path) as file:
+    with Output(path, archive.kind, force).open() as file:
         encode(file, archive)
 
 
@@ -62,7 +60,7 @@ def encode(file: BinaryIO, archive: Archive) -> None:
     }
     with zipfile.ZipFile(file, "w") as members:
         # A bare ZipInfo has a fixed date, so that equal contents give equal files.
-        members.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
+        members.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, allow_nan=False))
         for name, array in archive.arrays.items():
             with members.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
@@ -74,7 +72,7 @@ def decode(file: BinaryIO, name: PathLike) -> Archive:
         raise ValueError(f"{name} was not saved by jaxsparse, or its start is damaged")
     with refusing_damage(name):
         members = zipfile.ZipFile(file)
-        header = json.loads(members.read(_HEADER))
+        header = json.loads(members.read(HEADER))
         if header["version"] <= VERSION:
             # Each member is read whole first, so that nothing is parsed before its CRC is checked.
             arrays = {
@@ -134,36 +132,6 @@ def refusing_damage(path: PathLike) -> Iterator[None]:
         ) from error
 
 
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a draft that takes the place of `path` only once it is whole and on the disk."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise ValueError(f"cannot write to {path}: expected the name of an ordinary file")
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.draft")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.errno is not None and error.filename in (None, str(draft)):
-            error.filename, error.filename2 = os.fspath(path), None
-        raise
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-
-
-def remove_drafts(path: PathLike) -> None:
-    """Delete the drafts of `path` that killed processes left behind."""
-    target = Path(path).resolve()
-    for entry in target.parent.glob(".*.draft"):
-        if entry.name.rsplit(".", 2)[0] == f".{target.name}":
-            entry.unlink(missing_ok=True)
-
-
 def _begins_archive(file: BinaryIO) -> bool:
-    start = file.read(_FIRST_NAME_AT + len(_HEADER))
-    return start.startswith(b"PK") and start[_FIRST_NAME_AT:] == _HEADER.encode()
+    start = file.read(_FIRST_NAME_AT + len(HEADER))
+    return start.startswith(b"PK") and start[_FIRST_NAME_AT:] == HEADER.encode()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxsparse.sources import Source
 from jaxsparse.store import archive, saved
-from jaxsparse.store.archive import PathLike
+from jaxsparse.store.output import PathLike, remove_drafts
 from jaxsparse.sums.state import PowerSums
 
 KIND = "a checkpoint"
@@ -32,7 +32,7 @@ class Checkpoint:
 
     def resume(self) -> PowerSums | None:
         """Return the sums to continue from, if there are any."""
-        archive.remove_drafts(self._path)
+        remove_drafts(self._path)
         if not Path(self._path).exists():
             return None
         contents = archive.read(self._path, KIND)

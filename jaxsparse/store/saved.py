@@ -1,13 +1,14 @@
 """`PowerSums` as they are stored and sent. See docs/file-format.md."""
 
-import math
+import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
 
-from jaxsparse.store.archive import Archive, PathLike, refusing_damage
+from jaxsparse.store.archive import Archive, refusing_damage
+from jaxsparse.store.details import from_details, to_details
+from jaxsparse.store.output import PathLike
 from jaxsparse.sums import algebra, traits
-from jaxsparse.sums.provenance import Provenance
 from jaxsparse.sums.state import HEAD, INVALID, PowerSums, Unpacked, blank, pack, unpack
 from jaxsparse.sums.wide import LOWEST, Wide
 
@@ -19,37 +20,16 @@ _OWN_AXES |= {"head": 1, "rounding": 1}
 
 def to_archive(sums: PowerSums) -> Archive:
     """Return the sums as float64 and int64 arrays, which any program can read."""
-    known = sums.provenance
-    details = {
-        "channel_names": known.names,
-        "units": known.units,
-        "origins": traits.origins(sums),
-        "bounds": known.bounds and [end if math.isfinite(end) else None for end in known.bounds],
-        "precision": known.precision,
-    }
-    return Archive(KIND, _arrays(unpack(sums)), details)
+    known = dataclasses.replace(sums.provenance, origins=traits.origins(sums))
+    return Archive(KIND, _arrays(unpack(sums)), to_details(known))
 
 
 def from_archive(archive: Archive, name: PathLike) -> PowerSums:
     """Undo `to_archive`, checking that the arrays make a state. Messages call the file `name`."""
     with refusing_damage(name):
         state = from_version_1(archive.arrays) if archive.version == 1 else _state(archive.arrays)
-        details = archive.details
-        names, units = (details.get(key) for key in ("channel_names", "units"))
-        if bounds := details.get("bounds"):
-            low, high = bounds
-            bounds = (
-                -math.inf if low is None else float(low),
-                math.inf if high is None else float(high),
-            )
-        origins = tuple(map(str, details.get("origins", ())))
-        known = Provenance(
-            names=checked_names(state.shape, names),
-            units=units and tuple(map(str, units)),
-            origins=origins,
-            bounds=bounds,
-            precision="float64" if details.get("precision") == "float64" else None,
-        )
+        known = from_details(archive.details)
+        check_names(state.shape, known.names)
         return pack(state, known)
 
 
@@ -73,13 +53,9 @@ def from_version_1(arrays: Mapping[str, np.ndarray]) -> Unpacked:
     return state
 
 
-def checked_names(shape: tuple[int, ...], names: object) -> tuple[str, ...] | None:
-    if names is None:
-        return None
-    names = tuple(map(str, names))  # type: ignore[call-overload]
-    if shape != (len(names),):
+def check_names(shape: tuple[int, ...], names: tuple[str, ...] | None) -> None:
+    if names is not None and shape != (len(names),):
         raise ValueError(f"got {len(names)} names for channels of shape {shape}")
-    return names
 
 
 def _arrays(state: Unpacked) -> dict[str, np.ndarray]:

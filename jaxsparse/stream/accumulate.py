@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax.typing import ArrayLike
@@ -15,8 +15,8 @@ from jax.typing import ArrayLike
 from jaxsparse.sources import Source
 from jaxsparse.sources.base import Batch
 from jaxsparse.sources.memory import content_digest
-from jaxsparse.store.archive import PathLike
 from jaxsparse.store.checkpoint import Checkpoint
+from jaxsparse.store.output import PathLike
 from jaxsparse.stream.batching import rebatched
 from jaxsparse.stream.labels import Labels
 from jaxsparse.sums import host, screening, state
@@ -30,6 +30,13 @@ _STEP_VALUES = 2**28  # summed together, and summed again together if need be
 _WATCHED_VALUES = 2**26  # where a checkpoint or a report has to come along the way
 
 Progress = Callable[[int, int | None], object]
+
+
+class Prefix(NamedTuple):
+    """The sums of a stream's first labels."""
+
+    sums: PowerSums
+    is_last: bool  # known to be all of them
 
 
 class EmptySource(ValueError):
@@ -75,7 +82,7 @@ def accumulate(
     """
 
     def own_sums(checkpoint: PathLike | None, progress: Progress | None) -> PowerSums:
-        (sums,) = prefixes(
+        ((sums, _),) = prefixes(
             source,
             (),
             order,
@@ -123,7 +130,7 @@ def prefixes(
     progress: Progress | None = None,
     all_hosts: bool = False,
     **read_options: Any,
-) -> Iterator[PowerSums]:
+) -> Iterator[Prefix]:
     """Yield the sums of the first n labels for each n of rising `lengths`, and then of them all.
 
     Nothing more is read until the next is asked for, and no prefix is given twice. A resumed pass
@@ -146,15 +153,15 @@ def prefixes(
                     f"{name} cannot be applied to sums, which no longer hold the labels: "
                     f"give {name} when the labels are accumulated"
                 )
-        yield apply_nan_policy(labels.merged(order, groups, precision), nan_policy)
+        yield Prefix(apply_nan_policy(labels.merged(order, groups, precision), nan_policy), True)
         return
     mask = None if where is None else np.atleast_1d(where)
     feed = _Feed(labels.stream, order or DEFAULT_ORDER, groups, precision, bounds, mask)
     keeper = None
     if checkpoint is not None:
         keeper = Checkpoint(checkpoint, checkpoint_seconds, labels.stream, feed.settings())
-    for sums in _read(feed, lengths, keeper, progress):
-        yield apply_nan_policy(sums, nan_policy)
+    for sums, is_last in _read(feed, lengths, keeper, progress):
+        yield Prefix(apply_nan_policy(sums, nan_policy), is_last)
 
 
 @dataclasses.dataclass
@@ -209,12 +216,10 @@ class _Feed:
 
     def sums(self, rows: int) -> PowerSums:
         reading = dataclasses.replace(self.stream.reading, rows=rows)
-        known = Provenance(
-            names=self.stream.channel_names,
-            units=reading.units if any(reading.units) else None,
+        known = dataclasses.replace(
+            Provenance.of(reading, self.stream.channel_names),
             bounds=screening.known_bounds(self.bounds),
             precision="float64" if self.precise else None,
-            reading=reading,
         )
         return state.described(self._packed(), known)
 
@@ -227,7 +232,7 @@ class _Feed:
 
 def _read(
     feed: _Feed, lengths: Iterable[int], keeper: Checkpoint | None, progress: Progress | None
-) -> Iterator[PowerSums]:
+) -> Iterator[Prefix]:
     """Yield `prefixes` before any policy for NaN: a resumed run may choose another."""
     stream, position = feed.stream, 0
     if keeper and (resumed := keeper.resume()):
@@ -246,7 +251,7 @@ def _read(
         if progress:
             progress(position, stream.length)
         if position == look:
-            yield feed.sums(given := position)
+            yield Prefix(feed.sums(given := position), position == stream.length)
             look = next(looks, None)
     if position == 0:
         raise EmptySource(f"{stream.name} is empty: expected at least one label")
@@ -254,4 +259,4 @@ def _read(
     if keeper and position > saved:
         keeper.save(feed.sums(position))
     if position > given:
-        yield feed.sums(position)
+        yield Prefix(feed.sums(position), True)

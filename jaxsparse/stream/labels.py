@@ -19,7 +19,6 @@ class Labels:
     """A source with its reading options, opened on first use."""
 
     def __init__(self, source: Any, **read_options: Any) -> None:
-        self._merged_names: tuple[str, ...] | None = None
         self._source, self._given = source, list(read_options)
         self._options = sources.ReadOptions.of(read_options)
 
@@ -31,8 +30,9 @@ class Labels:
         return sources.open_source(self._source, self._options)
 
     @property
-    def names(self) -> tuple[str, ...] | None:
-        return self._merged_names if self.is_summed else self.stream.channel_names
+    def reading(self) -> sources.Reading | None:
+        """What has been read so far; None of sums, which hold no labels to read."""
+        return None if self.is_summed else self.stream.reading
 
     @property
     def is_summed(self) -> bool:
@@ -50,7 +50,6 @@ class Labels:
             (place, _lowered(part, order, groups, place)) for place, part in self._read()
         )
         assert total is not None
-        self._merged_names = total.names
         if precision and not total.provenance.precision:
             raise ValueError("these sums were not kept in float64: accumulate the labels again")
         return total

@@ -43,6 +43,8 @@ def merged(parts: Iterable[tuple[str, PowerSums]]) -> PowerSums | None:
             raise ValueError(f"cannot merge {_layout(total)} with {_layout(part)} ({place})")
         if not is_fresh(part):
             origins = traits.known_origins(part)
+            if origins or part.reading:
+                origins += traits.outline(part)
             ledger.add(place, dataclasses.replace(part.provenance, origins=origins))
         total = _joined(total, part) if total else part
     return total and described(total, ledger.total())

@@ -4,8 +4,7 @@ import dataclasses
 import math
 from typing import TYPE_CHECKING, Literal
 
-from jaxsparse.sources.columns import fold
-from jaxsparse.sources.reading import listing
+from jaxsparse.names import Heading
 
 if TYPE_CHECKING:
     from jaxsparse.sources.reading import Reading
@@ -22,19 +21,29 @@ class Provenance:
 
     Attributes:
         names: of the channels, where the labels had any.
-        units: one for each column read, where a file stated any.
+        columns: the names of what was read: the channels, a lone column, or an array of a file.
+        units: one for each of `columns`; "" where the file stated none.
         origins: one for each part that was summed, by which a repeated part is recognised.
         bounds: outside which labels were dropped; `UNBOUNDED` for none, and None if unknown.
         precision: "float64" if every label is known to have been summed in it.
-        reading: what was read, for sums that come straight from one pass. It is not saved.
+        reading: what was read, where that was in this process. It is not saved.
     """
 
     names: tuple[str, ...] | None = None
+    columns: tuple[str, ...] | None = None
     units: tuple[str, ...] | None = None
     origins: tuple[str, ...] = ()
     bounds: Bounds | None = None
     precision: Precision = None
     reading: "Reading | None" = None
+
+    @classmethod
+    def of(cls, reading: "Reading", names: tuple[str, ...] | None) -> "Provenance":
+        """Return what a source tells about itself."""
+        return cls(names, reading.columns or None, reading.units or None, reading=reading)
+
+    def heading(self, place: str) -> Heading:
+        return Heading(place, self.columns or self.names or (), self.units or ())
 
 
 class Ledger:
@@ -44,8 +53,10 @@ class Ledger:
     a colon.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, noun: str = "labels") -> None:
+        self._noun = noun
         self._total: Provenance | None = None
+        self._heading = Heading("", (), ())  # the fullest so far
         self._owners: dict[str, dict[str, str]] = {}  # by digest, then by origin
 
     def add(self, place: str, part: Provenance) -> None:
@@ -54,11 +65,14 @@ class Ledger:
             for earlier, owner in self._owners.get(origin.partition(":")[0], {}).items():
                 if _same_marks(origin, earlier):
                     raise ValueError(
-                        f"{place} and {owner} hold some of the same labels, "
+                        f"{place} and {owner} hold some of the same {self._noun}, "
                         "which would be counted twice: give each part once"
                     )
         for origin in part.origins:
             self._owners.setdefault(origin.partition(":")[0], {})[origin] = place
+        heading = part.heading(place)
+        self._heading.require_same(heading)
+        self._heading = max(self._heading, heading, key=lambda h: (bool(h.units), bool(h.names)))
         self._total = part if self._total is None else _agreed(self._total, part, place)
 
     def total(self) -> Provenance:
@@ -66,33 +80,21 @@ class Ledger:
         return dataclasses.replace(self._total or Provenance(), origins=origins)
 
 
-def same_names(a: tuple[str, ...] | None, b: tuple[str, ...] | None) -> bool:
-    """Say whether two lists of names agree in all but letter case, or one is unknown."""
-    return not (a and b) or [*map(fold, a)] == [*map(fold, b)]
-
-
 def _agreed(total: Provenance, part: Provenance, place: str) -> Provenance:
-    if not same_names(total.names, part.names):
-        raise ValueError(
-            f"{place} has the channels {listing(part.names or ())}, but earlier parts have "
-            f"{listing(total.names or ())}: read the same columns in the same order"
-        )
-    if total.units and part.units and total.units != part.units:
-        raise ValueError(
-            f"{place} is in {listing(part.units)}, but earlier parts are in "
-            f"{listing(total.units)}: convert the labels to one unit"
-        )
     if total.bounds and part.bounds and total.bounds != part.bounds:
         own, earlier = (_said(bounds) for bounds in (part.bounds, total.bounds))
         raise ValueError(
             f"{place} was summed with {own}, but earlier parts with {earlier}: "
             "accumulate every part with the same bounds"
         )
+    first, second = total.reading, part.reading
     return Provenance(
         names=total.names or part.names,
+        columns=total.columns or part.columns,
         units=total.units or part.units,
         bounds=total.bounds or part.bounds,
         precision=total.precision and part.precision,
+        reading=first.followed_by(second) if first and second else first or second,
     )
 
 

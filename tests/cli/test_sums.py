@@ -36,7 +36,7 @@ def test_labels_left_out_are_reported(shell):
 
 
 def test_the_labels_are_never_overwritten(shell, sparse_file):
-    assert "does not hold sums" in shell.error("accumulate y.npy -o y.npy")
+    assert "does not hold power sums" in shell.error("accumulate y.npy -o y.npy")
     assert "not saved by jaxsparse" in shell.error("accumulate y.npy -o y.sums --checkpoint y.npy")
     assert np.array_equal(np.load("y.npy"), sparse_file)
 

@@ -133,7 +133,7 @@ def test_rows_sparse_rows_files_and_saved_counts_agree(tmp_path):
     with pytest.raises(ValueError, match="twice"):
         js.closeness_test([tmp_path / "a1.counts"] * 2, b)
     js.save(tmp_path / "labels.sums", js.init(order=2))
-    with pytest.raises(ValueError, match="holds sums of labels"):
+    with pytest.raises(ValueError, match="holds power sums"):
         js.closeness_test(tmp_path / "labels.sums", b)
 
 
@@ -141,7 +141,7 @@ def test_named_columns_are_reported_and_must_line_up():
     a = pd.DataFrame(bits(500, np.array([0.2, 0.2]), 0), columns=["x", "y"])
     b = pd.DataFrame(bits(500, np.array([0.2, 0.6]), 1), columns=["x", "y"])
     assert js.closeness_test(a, b).names == ("y",)
-    with pytest.raises(ValueError, match="'x' in one stream and 'y' in the other"):
+    with pytest.raises(ValueError, match="'y', 'x', but the first stream has 'x', 'y'"):
         js.closeness_test(a, b[["y", "x"]])
 
 

@@ -111,7 +111,7 @@ def test_a_checkpoint_and_other_files_are_not_taken_for_each_other(files, path):
     interrupted(files, path)
     with pytest.raises(ValueError, match="holds a checkpoint"):
         js.accumulate(path)
-    js.save(path, js.init())
+    js.save(path, js.init(), force=True)
     with pytest.raises(ValueError, match="expected a checkpoint"):
         js.accumulate(files, checkpoint=path)
 
@@ -132,7 +132,7 @@ def test_a_nan_found_at_the_end_does_not_cost_the_pass(path):
 def test_resumed_prefixes_continue_after_the_checkpoint(files, path):
     interrupted(files, path)
     lengths = [100, GRID, 3 * GRID, 4 * GRID + 1]
-    counts = [sums.count for sums in module.prefixes(files, lengths, checkpoint=path)]
+    counts = [sums.count for sums, _ in module.prefixes(files, lengths, checkpoint=path)]
     assert counts == [4 * GRID + 1, len(LABELS)]
 
 

@@ -74,5 +74,5 @@ def test_the_nan_policy_applies_to_sums():
 
 def test_prefixes_of_labels_and_of_sums():
     lengths = [10, 1000, 3000, 5000]
-    assert [sums.count for sums in prefixes(iter(PARTS), lengths)] == [10, 1000, 3000]
-    assert [sums.count for sums in prefixes(js.accumulate(LABELS), lengths)] == [3000]
+    assert [sums.count for sums, _ in prefixes(iter(PARTS), lengths)] == [10, 1000, 3000]
+    assert [sums.count for sums, _ in prefixes(js.accumulate(LABELS), lengths)] == [3000]
