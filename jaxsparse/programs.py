@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Literal
 
@@ -9,11 +10,13 @@ import jax
 
 KEPT_PROGRAMS = 48  # each holds a few MiB, and JAX by itself would keep thousands
 FastMath = Literal["off", "careful", "careless"]
+_process: int | None = None  # that ran the first program
 
 
 @contextlib.contextmanager
 def own_settings(*, x64: bool = False) -> Iterator[None]:
     """Set aside the caller's mesh and debugging guards, which are meant for their own programs."""
+    _refuse_fork()
     in_mesh = not jax.sharding.get_abstract_mesh().empty
     with (
         jax.enable_x64(x64),
@@ -33,8 +36,19 @@ def run(
     The CPU gets its widest vectors, which changes no result. `fast_math` lets it reorder additions
     too, and so vectorise a sum; if it is "careless", nothing may test for NaN either.
     """
+    global _process
+    _refuse_fork()
+    _process = os.getpid()
     shapes = tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(arrays))
     return _program(function, shapes, fast_math, **static)(*arrays)
+
+
+def _refuse_fork() -> None:
+    if _process not in (None, os.getpid()):
+        raise RuntimeError(
+            "this process was forked after JAX had started, and would hang without JAX's threads: "
+            "start workers by spawn, as in multiprocessing.get_context('spawn').Pool()"
+        )
 
 
 @functools.lru_cache(KEPT_PROGRAMS)

@@ -2,14 +2,16 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import signal
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from jaxsparse import checks
+from jaxsparse import checks, stopping
 from jaxsparse.cli.options import numbers
 from jaxsparse.cli.progress import progress_bar
 
@@ -62,15 +64,27 @@ class Pass:
         with failing_together():
             yield
 
-    def own_files(self, files: list[str] | None) -> list[str]:
-        """Return the files that this host reads."""
+    def own_files(self, files: list[str] | None, read: dict[str, Any]) -> list[str]:
+        """Return the files that this host reads, once the hosts agree on any that they share."""
         if not files and (self.coordinator is None or self.share_files):
             raise ValueError("name at least one FILE, or - for standard input")
-        if not self.share_files:
+        if self.coordinator is None:
             return files or []
-        from jaxsparse.sources import expand_paths
+        from jaxsparse.sources import ReadOptions, expand_paths, open_source
+        from jaxsparse.stream.hosts import require_agreement
+        from jaxsparse.stream.labels import Labels
 
-        paths = expand_paths(files or [])
+        paths = expand_paths(files or []) if self.share_files else []
+        said = f"shares {_summary(paths)}" if self.share_files else "does not give --share-files"
+        require_agreement(
+            said, "with --share-files, every host must give it and see the same files"
+        )
+        if paths and self.host == 0 and not Labels(paths).is_summed:
+            open_source(paths, ReadOptions.of(read))  # refuses copies, which may be in two shares
+        return self.share_of(paths) if self.share_files else files or []
+
+    def share_of(self, paths: list[str]) -> list[str]:
+        """Return this host's run of the files."""
         start, stop = (-(-len(paths) * host // self.hosts) for host in (self.host, self.host + 1))
         return paths[start:stop]
 
@@ -81,10 +95,21 @@ class Pass:
             yield {**self.settings, "progress": progress, "all_hosts": self.coordinator is not None}
 
 
+def _summary(paths: list[str]) -> str:
+    """Describe files by their names, sizes and first bytes, as their folders may differ by host."""
+    digest = hashlib.sha256()
+    for path in map(Path, paths):
+        if not path.is_file():
+            raise ValueError(f"--share-files needs ordinary files, got {str(path)!r}")
+        with path.open("rb") as file:
+            digest.update(repr((path.name, path.stat().st_size, file.read(4096))).encode())
+    return f"{len(paths):,} file{'s' * (len(paths) != 1)} (digest {digest.hexdigest()[:12]})"
+
+
 @contextlib.contextmanager
 def _stoppable() -> Iterator[None]:
     """Let Ctrl-C and SIGTERM end a wait in native code, where Python's handlers do not run."""
-    handlers = {n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {n: signal.signal(n, signal.SIG_DFL) for n in stopping.SIGNALS}
     try:
         yield
     finally:

@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
+from jaxsparse import stopping
+
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[int, int | None], None]]:
@@ -35,5 +37,5 @@ def progress_bar() -> Iterator[Callable[[int, int | None], None]]:
             bar.add_task("", completed=done, total=total)
         bar.update(bar.task_ids[0], completed=done)
 
-    with bar:
+    with stopping.on_stop(bar.stop), bar:  # which hides the cursor
         yield report

@@ -18,6 +18,7 @@ class Source(abc.ABC):
     name: str = "the source"  # in messages
     length: int | None = None  # the number of rows, or None where only reading tells
     repeatable: bool = True  # whether `batches` may be called more than once
+    is_piped: bool = False  # whether a batch may be the last for a long time
     selection: Selection | None = None  # the columns that are read, where it has any
     _reached = _skipped = _preamble = 0
 

@@ -11,6 +11,7 @@ import math
 import shutil
 import tempfile
 import tokenize
+import zipfile
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -110,11 +111,11 @@ def read_packed(
 
 
 def _fill(stream: Stream, memory: memoryview) -> int:
-    """Read until `memory` is full or the stream ends. Return the number of bytes."""
-    # A member of a zip file is copied through a temporary, so keep that in the cache.
-    piece = len(memory) if isinstance(stream, io.BufferedReader) else 2**18
-    filled = 0
-    while filled < len(memory) and (count := stream.readinto(memory[filled : filled + piece])):
+    """Read until `memory` is full, the stream ends or a pipe pauses. Return the number of bytes."""
+    if not isinstance(stream, zipfile.ZipExtFile):
+        return stream.readinto(memory)
+    filled = 0  # a member is copied through a temporary, so keep that in the cache
+    while filled < len(memory) and (count := stream.readinto(memory[filled : filled + 2**18])):
         filled += count
     return filled
 
@@ -122,15 +123,18 @@ def _fill(stream: Stream, memory: memoryview) -> int:
 def _by_row(
     stream: Stream, packing: Packing, position: int, name: str, buffers: Iterator[np.ndarray]
 ) -> Iterator[np.ndarray]:
+    rest = b""  # a pipe may pause inside a row
     for buffer in buffers:
-        count = _fill(stream, buffer.reshape(-1).view(np.uint8).data)
-        position += count
-        if count < buffer.nbytes:
-            packing.check_size(position, name)
-        if count:
-            yield buffer[: count // packing.row_bytes]
-        if count < buffer.nbytes:
-            return
+        memory = buffer.reshape(-1).view(np.uint8).data
+        memory[: len(rest)], filled = rest, len(rest)
+        while filled < packing.row_bytes:
+            if not (count := _fill(stream, memory[filled:])):
+                packing.check_size(position, name)
+                return
+            filled, position = filled + count, position + count
+        rows = filled // packing.row_bytes
+        rest = bytes(memory[rows * packing.row_bytes : filled])
+        yield buffer[:rows]
 
 
 def _by_column(

@@ -9,7 +9,7 @@ import lzma
 import re
 import sys
 from collections.abc import Callable
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from isal import igzip_lib
 
@@ -50,7 +50,7 @@ def find_codec(suffix: str = "", head: bytes = b"") -> Codec | None:
 class Decompressed(io.RawIOBase):
     """Streams laid end to end. Only zeros may stand between or after them."""
 
-    def __init__(self, stream: BinaryIO, codec: Codec) -> None:
+    def __init__(self, stream: io.BufferedIOBase, codec: Codec) -> None:
         self._stream, self._start, self._decoder = stream, codec.start, codec.start()
 
     def readable(self) -> bool:
@@ -63,10 +63,10 @@ class Decompressed(io.RawIOBase):
             if self._decoder.eof:
                 packed = self._decoder.unused_data
                 while not (packed := packed.lstrip(b"\0")):
-                    if not (packed := self._stream.read(_PIECE_BYTES)):
+                    if not (packed := self._stream.read1(_PIECE_BYTES)):
                         return 0
                 self._decoder = self._start()
-            elif self._decoder.needs_input and not (packed := self._stream.read(_PIECE_BYTES)):
+            elif self._decoder.needs_input and not (packed := self._stream.read1(_PIECE_BYTES)):
                 raise EOFError("the compressed data end before their end mark")
             plain = self._decoder.decompress(packed, min(len(buffer), _PIECE_BYTES))
         buffer[: len(plain)] = plain

@@ -9,12 +9,12 @@ import zipfile
 import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import BinaryIO, cast
 
 from . import compression
 from .base import Batch, Source
 from .options import ReadOptions
 from .paths import STDIN
+from .pipe import Pipe
 from .prefetch import read_ahead
 
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, *compression.ERRORS)
@@ -30,72 +30,48 @@ class File:
         if path == STDIN and sys.stdin is None:
             raise ValueError("standard input is closed: pipe the labels in, or name a file")
         if self.is_pipe:
-            self._pipe = _Pipe(sys.stdin.buffer if path == STDIN else self.path.open("rb"))
+            self._pipe = Pipe(sys.stdin.buffer if path == STDIN else self.path.open("rb"))
         codec = compression.find_codec(self.path.suffix.lower())
         self.suffix = Path(self.path.stem if codec else path).suffix.lower()  # .csv of A.CSV.gz
         self._codec: compression.Codec | None = None
         self._codec = codec or compression.find_codec(head=self.head(8) if sniff else b"")
         if self.is_pipe and self._codec:
             with reading(self.name):
-                self._pipe = _Pipe(self._plain(cast(BinaryIO, self._pipe)))
+                self._pipe = Pipe(self._plain(self._pipe), under=self._pipe)
         # The number of bytes that `open` gives, where it can seek among them.
         self.size = None if self.is_pipe or self._codec else self.path.stat().st_size
 
-    def head(self, count: int) -> bytes:
-        """The first `count` bytes, or all if there are fewer. `open` gives them again."""
+    def head(self, count: int, hasty: bool = False) -> bytes:
+        """The first `count` bytes, or all if there are fewer. `open` gives them again.
+
+        If `hasty`, a pipe that has paused among the rows of a table gives what has come.
+        """
         with reading(self.name):
             if self.is_pipe:
-                return self._pipe.look_ahead(count)
+                return self._pipe.look_ahead(count, hasty)
             with self.open() as stream:
                 return stream.read(count)
 
-    def open(self) -> io.BufferedReader:
+    def is_live(self) -> bool:
+        """Whether this is a pipe from which more may come."""
+        return self.is_pipe and not self._pipe.ended
+
+    def has_paused(self) -> bool:
+        """Whether the next read may have to wait for a writer."""
+        return self.is_live() and self._pipe.has_paused()
+
+    def open(self) -> io.BufferedIOBase:
         """A stream from the first byte."""
         if not self.is_pipe:
             return self._plain(self.path.open("rb")) if self._codec else self.path.open("rb")
         if self._pipe.taken:
             raise ValueError(f"{self.name} can be read only once: save it to a file first")
         self._pipe.taken = True
-        return io.BufferedReader(self._pipe)
+        return self._pipe
 
-    def _plain(self, stream: BinaryIO) -> io.BufferedReader:
+    def _plain(self, stream: io.BufferedIOBase) -> io.BufferedReader:
         assert self._codec
         return io.BufferedReader(compression.Decompressed(stream, self._codec))
-
-
-class _Pipe(io.RawIOBase):
-    """A stream that cannot seek, with a way to see its first bytes."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self.taken = False
-        self._owner = cast(io.BufferedReader, stream)
-        # Empty the stream's buffer and then read below it: a thread that waits inside the
-        # buffer of sys.stdin holds a lock that makes Python abort at exit.
-        self._seen = bytearray(self._owner.read1())
-        self._stream = getattr(stream, "raw", self._owner)
-        with contextlib.suppress(ImportError, AttributeError, OSError):  # Linux pipes only
-            import fcntl
-
-            fcntl.fcntl(stream.fileno(), fcntl.F_SETPIPE_SZ, 2**20)  # far fewer context switches
-
-    def look_ahead(self, count: int) -> bytes:
-        while len(self._seen) < count and (more := self._stream.read(count - len(self._seen))):
-            self._seen += more
-        return bytes(self._seen[:count])
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        if self._seen:
-            count = min(len(buffer), len(self._seen))
-            buffer[:count] = self._seen[:count]
-            del self._seen[:count]
-            return count
-        received = self._stream.readinto(buffer)
-        if received is None:  # a buffered reader would take this pause for the end
-            raise OSError("the pipe is in non-blocking mode: pass it through cat")
-        return received
 
 
 @contextlib.contextmanager
@@ -121,6 +97,7 @@ class FileSource(Source):
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
         self.file, self.options, self.rows = file, options, rows
         self.name, self.repeatable = file.name, not file.is_pipe
+        self.is_piped = file.is_pipe
         self.paths = [file.path]  # and any others that it draws its values from
 
     @abc.abstractmethod

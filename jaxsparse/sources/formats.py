@@ -68,6 +68,7 @@ class Concatenation(Pool):
     def __init__(self, parts: list[FileSource]) -> None:
         self.parts, self.name = parts, f"{parts[0].name} and {len(parts) - 1:,} more"
         self.repeatable = all(part.repeatable for part in parts)
+        self.is_piped = any(part.is_piped for part in parts)
         lengths = [part.length for part in parts if part.length is not None]
         self.length = sum(lengths) if len(lengths) == len(parts) else None
         for part in parts:

@@ -70,13 +70,22 @@ def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
         stop()
 
 
-def map_ahead(function: Callable[[Any], T], items: Iterable[Any], workers: int) -> Iterator[T]:
-    """`map` on several threads, in order. Unlike `Executor.map` it holds few items at a time."""
+def map_ahead(
+    function: Callable[[Any], T],
+    items: Iterable[Any],
+    workers: int,
+    has_paused: Callable[[], bool] = lambda: False,
+) -> Iterator[T]:
+    """`map` on several threads, in order. Unlike `Executor.map` it holds few items at a time.
+
+    It holds none back when `has_paused` says that the next may be long in coming.
+    """
     pending: collections.deque[Future[T]] = collections.deque()
     with ThreadPoolExecutor(workers, "jaxsparse-parser") as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
+            held = 0 if has_paused() else 2 * workers
+            while len(pending) > held:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

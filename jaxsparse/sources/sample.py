@@ -26,9 +26,9 @@ def first_rows(file: File, skip: int) -> tuple[list[Row], bool]:
     """The first rows after `skip` lines, and whether they are all that the file has."""
     size = 2**16
     while True:
-        head = file.head(size)
-        lines, complete = head.splitlines(keepends=True), len(head) < size
-        if complete or len(lines) > skip + (_SAMPLE_LINES if size < 2**18 else 8):
+        head = file.head(size, hasty=not skip)
+        lines, complete = head.splitlines(keepends=True), len(head) < size and not file.is_live()
+        if len(head) < size or len(lines) > skip + (_SAMPLE_LINES if size < 2**18 else 8):
             break
         if b"\0" in head or size >= MAX_LINE_BYTES:
             break

@@ -55,7 +55,8 @@ class TextSource(FileSource):
         ending: list[bytearray] = []  # the last two blocks with rows
         workers = min(pa.cpu_count(), _MOST_WORKERS)
         spare: list[bytearray] = []  # fresh memory would cost a page fault for every 4 KiB
-        for block, table in map_ahead(self._parse_quickly, self._blocks(spare), workers):
+        blocks = self._blocks(spare)
+        for block, table in map_ahead(self._parse_quickly, blocks, workers, self.file.has_paused):
             if table is None:
                 table, empty = self._parse_carefully(block, line)
                 line, skipped = line + _count(block, block[-1]), skipped + empty

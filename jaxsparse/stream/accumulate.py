@@ -6,6 +6,8 @@ See docs/large-streams.md.
 import contextlib
 import dataclasses
 import itertools
+import math
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -22,12 +24,13 @@ from jaxsparse.stream.labels import Labels
 from jaxsparse.sums import host, screening, state
 from jaxsparse.sums.provenance import Bounds, Precision, Provenance
 from jaxsparse.sums.screening import NanPolicy, apply_nan_policy
-from jaxsparse.sums.state import GROUPS, PowerSums, Unpacked
+from jaxsparse.sums.state import GROUPS, INVALID, PowerSums, Unpacked
 from jaxsparse.sums.update import as_rows, on_device, summed_in
 
 DEFAULT_ORDER = 16
 _STEP_VALUES = 2**28  # summed together, and summed again together if need be
 _WATCHED_VALUES = 2**26  # where a checkpoint or a report has to come along the way
+_PATIENCE_SECONDS = 0.25  # between two searches for NaN, where a search has a cost
 
 Progress = Callable[[int, int | None], object]
 
@@ -160,8 +163,13 @@ def prefixes(
     keeper = None
     if checkpoint is not None:
         keeper = Checkpoint(checkpoint, checkpoint_seconds, labels.stream, feed.settings())
-    for sums, is_last in _read(feed, lengths, keeper, progress):
-        yield Prefix(apply_nan_policy(sums, nan_policy), is_last)
+    for sums, is_last in _read(feed, lengths, keeper, progress, nan_policy == "raise"):
+        try:
+            sums = apply_nan_policy(sums, nan_policy)
+        except ValueError as error:
+            rows = sums.reading.rows if sums.reading else 0
+            raise error if is_last else ValueError(f"in the first {rows:,} rows, {error}") from None
+        yield Prefix(sums, is_last)
 
 
 @dataclasses.dataclass
@@ -176,6 +184,7 @@ class _Feed:
     where: np.ndarray | None
     total: Unpacked | PowerSums | None = None
     precise: bool = True  # whether every label was summed in float64
+    next_search: float = 0.0
 
     def settings(self) -> dict[str, object]:
         """Return all that the sums depend on, besides the labels."""
@@ -207,6 +216,15 @@ class _Feed:
             sums = self._packed() if total else state.init(self.order, (), self.groups)
             self.total = on_device(sums, labels, screen, real)
 
+    def met_invalid(self) -> bool:
+        """Say whether a NaN or an infinity has been seen. A device is asked only now and then."""
+        if isinstance(self.total, Unpacked):
+            return bool(self.total.tallies[INVALID].any())
+        if self.total is None or time.monotonic() < self.next_search:
+            return False
+        self.next_search = time.monotonic() + _PATIENCE_SECONDS
+        return bool(np.any(self.total.tally(INVALID)))
+
     def check_length(self, rows: int) -> None:
         if self.where is not None and len(self.where) != rows:
             raise ValueError(
@@ -231,9 +249,16 @@ class _Feed:
 
 
 def _read(
-    feed: _Feed, lengths: Iterable[int], keeper: Checkpoint | None, progress: Progress | None
+    feed: _Feed,
+    lengths: Iterable[int],
+    keeper: Checkpoint | None,
+    progress: Progress | None,
+    strict: bool,
 ) -> Iterator[Prefix]:
-    """Yield `prefixes` before any policy for NaN: a resumed run may choose another."""
+    """Yield `prefixes` before any policy for NaN: a resumed run may choose another.
+
+    A `strict` pass gives a prefix as soon as it meets a NaN, for the caller to refuse.
+    """
     stream, position = feed.stream, 0
     if keeper and (resumed := keeper.resume()):
         feed.total, feed.precise = state.unpack(resumed), bool(resumed.provenance.precision)
@@ -243,14 +268,18 @@ def _read(
     look, most = next(looks, None), _WATCHED_VALUES if keeper or progress else _STEP_VALUES
     if progress:
         progress(position, stream.length)
-    for batch in rebatched(stream.batches(start), start, stops, stream.length, most):
+    patience = math.inf
+    if strict and stream.length is None:  # it may be slow, or endless
+        patience = 0 if stream.is_piped else _PATIENCE_SECONDS
+    for batch in rebatched(stream.batches(start), start, stops, stream.length, most, patience):
         feed.add(batch, position)
         position += len(batch)
-        if keeper and keeper.is_due():
+        is_doomed = strict and position != stream.length and feed.met_invalid()
+        if keeper and (is_doomed or keeper.is_due()):
             keeper.save(feed.sums(saved := position))
         if progress:
             progress(position, stream.length)
-        if position == look:
+        if position == look or is_doomed:
             yield Prefix(feed.sums(given := position), position == stream.length)
             look = next(looks, None)
     if position == 0:

@@ -1,6 +1,7 @@
 """Turning batches of any sizes into ones that the engine sums at its full rate."""
 
 import math
+import time
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -12,17 +13,25 @@ from jaxsparse.sums.update import on_host
 
 
 def rebatched(
-    batches: Iterable[Batch], position: int, stops: Iterator[int], length: int | None, most: int
+    batches: Iterable[Batch],
+    position: int,
+    stops: Iterator[int],
+    length: int | None,
+    most: int,
+    patience: float = math.inf,
 ) -> Iterator[Batch]:
     """Yield the rows from `position` on, with a batch ending at each of the rising `stops`.
 
     Large batches stay where they lie, in pieces of about `most` values. Small ones are gathered in
-    a stage. Each is valid only until the next is asked for.
+    a stage. Each is valid only until the next is asked for. The stage is searched for NaN and
+    infinity every `patience` seconds, and given up at once if it has any.
     """
     stop, stage, filled = next(stops, math.inf), np.empty(0), 0
+    searched, due = position, 0.0 if patience < math.inf else math.inf
     for batch in batches:
-        rows = len(batch)
-        if 0 < filled < len(stage) - rows and position + rows < stop and _alike(batch, stage):
+        rows, is_due = len(batch), time.monotonic() >= due
+        fits = 0 < filled < len(stage) - rows and position + rows < stop
+        if fits and not is_due and _alike(batch, stage):
             # A small batch like the last: every microsecond counts here.
             stage[filled : filled + rows], filled, position = batch, filled + rows, position + rows
             continue
@@ -52,6 +61,12 @@ def rebatched(
                     filled = 0
             if position == stop:
                 stop = next(stops, math.inf)
+        if is_due and filled:
+            fresh = stage[max(filled - (position - searched), 0) : filled]
+            if fresh.dtype.kind == "f" and not np.isfinite(np.asarray(fresh)).all():
+                yield stage[:filled]
+                filled = 0
+            searched, due = position, time.monotonic() + patience
     if filled:
         yield stage[:filled]
 

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxsparse as js
-from jaxsparse.cli import app
+from jaxsparse.cli.app import app
 
 
 class Shell:

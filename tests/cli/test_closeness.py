@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxsparse as js
-from jaxsparse.cli import app
+from jaxsparse.cli.app import app
 
 RNG = np.random.default_rng(0)
 A, B = RNG.random((900, 3)) < 0.2, RNG.random((400, 3)) < [0.2, 0.5, 0.2]

@@ -3,7 +3,9 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
+import subprocess
 import time
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 
 import jaxsparse as js
 from jaxsparse.store import archive
-from tests.processes import free_address, started
+from tests.processes import ROOT, free_address, started
 
 ASK = ["-k", 1, "--x", "rademacher", "--noise", "normal:0.5", "--json"]
 
@@ -120,6 +122,7 @@ def test_two_hosts_give_the_verdict_of_one(command, shell, sparse_file, tmp_path
     assert (errors, status, other) == ("", 0, ("", "", 0))
     together, alone = json.loads(out), shell.json(" ".join(map(str, ["test", "y.npy", *ASK])))
     assert (together["count"], together["verdict"]) == (20_000, alone["verdict"])
+    assert together["reading"]["rows"] == 20_000
     assert together["interval"] == pytest.approx(alone["interval"], abs=0.02)
 
 
@@ -128,3 +131,87 @@ def test_a_mistake_on_one_host_ends_both(command, sparse_file, tmp_path):
     (_, first, status), second = on_two_hosts(command, tmp_path, *lines)
     assert (status, first.count("\n")) == (2, 1)
     assert second == ("", first.replace("jaxsparse:", "jaxsparse: host 0 failed:"), 2)
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        (["part[012].npy", "--share-files"], "but host 1 shares 3 files"),
+        (["part*.npy"], "but host 1 does not give --share-files"),
+        (["part*.npy", "--share-files"], "'part3.npy' is a copy of 'part0.npy'"),
+    ],
+)
+def test_hosts_must_share_one_list_without_copies(command, sparse_file, tmp_path, second, cause):
+    for number, part in enumerate(np.split(sparse_file, 4)):
+        np.save(tmp_path / f"part{number}.npy", part)
+    if "copy" in cause:
+        shutil.copy(tmp_path / "part0.npy", tmp_path / "part3.npy")
+    start = ["accumulate", "-o", "y.sums"]
+    lines = [*start, "part*.npy", "--share-files"], [*start, *second]
+    for _, errors, status in on_two_hosts(command, tmp_path, *lines):
+        assert (status, errors.count("\n"), cause in errors) == (2, 1, True)
+    assert not (tmp_path / "y.sums").exists()
+
+
+def test_sigterm_on_one_host_ends_the_other(command, sparse_file, tmp_path):
+    job = ["accumulate", "-o", "y.sums", "--coordinator", free_address(), "--hosts", 2, "--host"]
+    with (
+        command(tmp_path, *job, 0, "-", "--dtype", "int8", stdin=subprocess.PIPE) as first,
+        command(tmp_path, *job, 1, "y.npy") as second,
+    ):
+        first.stdin.buffer.write(bytes(2**22))  # more than a pipe holds, so it is being read
+        first.terminate()
+        assert (first.wait(timeout=120), first.stderr.read()) == (143, "")
+        errors = second.communicate(timeout=120)[1]
+    assert (second.returncode, errors) == (2, "jaxsparse: host 0 failed: it was interrupted\n")
+
+
+SIGNALLED_IN_A_COLLECTION = """
+import gc, signal, sys
+from jaxsparse.cli import main
+gc.callbacks.append(lambda *_: "jaxlib" in sys.modules and signal.raise_signal({}))
+main()
+"""
+
+
+@pytest.mark.usefixtures("command")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_jax_loads_is_not_swallowed(tmp_path, number):
+    program = SIGNALLED_IN_A_COLLECTION.format(int(number))
+    with started("-c", program, "demo", cwd=tmp_path) as process:
+        errors = process.communicate(timeout=120)[1]
+    assert (process.returncode, errors) == (128 + number, "")
+
+
+def test_a_cut_entry_in_the_cache_of_kernels_is_replaced(command, shell, tmp_path):
+    np.save("y.npy", np.random.default_rng(0).normal(size=2**17))
+
+    def entries():
+        line, own = ["accumulate", "y.npy", "-o", "y.sums"], {"XDG_CACHE_HOME": str(tmp_path)}
+        with command(tmp_path, *line, environment=own) as process:
+            assert (process.communicate(timeout=120)[1], process.returncode) == ("", 0)
+        return list(tmp_path.glob("jaxsparse/*-cache"))
+
+    for entry in entries():
+        os.truncate(entry, 100)
+    assert min(entry.stat().st_size for entry in entries()) > 100
+
+
+FORKED = """
+import multiprocessing, sys
+import numpy as np
+import jaxsparse as js
+labels = np.arange(2.0**17)
+js.sparsity_test, js.accumulate(labels, 2)
+assert "jaxsparse.stream.hosts" not in sys.modules
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    pool.apply_async(js.accumulate, [labels, 2]).get(100)
+"""
+
+
+def test_one_host_loads_nothing_private_and_a_fork_is_told_to_spawn(tmp_path):
+    with started("-c", FORKED, cwd=tmp_path) as process:
+        last = process.communicate(timeout=120)[1].splitlines()[-1]
+    assert last.startswith("RuntimeError") and "spawn" in last
+    sources = [*ROOT.glob("jaxsparse/**/*.py"), *ROOT.glob("kernels/*.py")]
+    assert [path.name for path in sources if "jax._src" in path.read_text()] == ["hosts.py"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from jaxsparse.cli import app
+from jaxsparse.cli.app import app
 from jaxsparse.robust import contaminated_sample, robust_mean
 
 ROWS = contaminated_sample(10_000, 16).rows

@@ -1,10 +1,12 @@
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxsparse as js
 from jaxsparse.cli.passes import passing
+from jaxsparse.sums import host
 
 
 def test_map_and_reduce_equal_one_pass(shell, sparse_file):
@@ -55,11 +57,15 @@ def test_refusals(shell, sparse_file):
 
 
 @pytest.mark.parametrize("hosts", [1, 2, 5, 7])
-def test_shared_files_are_each_read_once_and_in_order(shell, hosts):
+def test_shared_files_are_each_read_once_and_in_order(hosts):
     names = [f"part{number}.npy" for number in (1, 2, 3, 10, 11)]
-    for name in names:
-        Path(name).touch()
     job = {"coordinator": "127.0.0.1:1", "hosts": hosts, "share_files": True}
-    shares = [passing(**job, host=host).own_files(["part*"]) for host in range(hosts)]
+    shares = [passing(**job, host=each).share_of(names) for each in range(hosts)]
     assert [name for share in shares for name in share] == names
     assert max(map(len, shares)) - min(map(len, shares)) <= 1
+
+
+@pytest.mark.parametrize("allocate", [np.empty, jnp.empty])
+def test_running_out_of_memory_is_one_line(shell, sparse_file, monkeypatch, allocate):
+    monkeypatch.setattr(host, "added", lambda *_: allocate((2**30, 2**27), np.int8) + 1)
+    assert "out of memory (" in shell.error("accumulate y.npy -o y.sums")
