@@ -1,6 +1,7 @@
 """`PowerSums` as they are stored and sent. See docs/file-format.md."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +10,8 @@ from jaxsparse.store.archive import Archive, refusing_damage
 from jaxsparse.store.details import from_details, to_details
 from jaxsparse.store.output import PathLike
 from jaxsparse.sums import algebra, traits
-from jaxsparse.sums.state import HEAD, INVALID, PowerSums, Unpacked, blank, pack, unpack
+from jaxsparse.sums.slabs import Slab, assembled, slabs_of
+from jaxsparse.sums.state import HEAD, INVALID, PowerSums, Unpacked, blank, described, pack, unpack
 from jaxsparse.sums.wide import LOWEST, Wide
 
 KIND = "power sums"
@@ -27,10 +29,13 @@ def to_archive(sums: PowerSums) -> Archive:
 def from_archive(archive: Archive, name: PathLike) -> PowerSums:
     """Undo `to_archive`, checking that the arrays make a state. Messages call the file `name`."""
     with refusing_damage(name):
-        state = from_version_1(archive.arrays) if archive.version == 1 else _state(archive.arrays)
-        known = from_details(archive.details)
-        check_names(state.shape, known.names)
-        return pack(state, known)
+        known, arrays = from_details(archive.details), archive.arrays
+        shape, (groups, order) = arrays["sums"].shape[:-2], arrays["sums"].shape[-2:]
+        check_names(shape, known.names)
+        opened = from_version_1 if archive.version == 1 else _state
+        slabs = [None] if arrays["seen"].ndim else slabs_of(order, shape, groups)
+        parts = (pack(opened(_cut(arrays, slab, shape))) for slab in slabs)
+        return described(assembled(parts, shape), known)
 
 
 def from_version_1(arrays: Mapping[str, np.ndarray]) -> Unpacked:
@@ -56,6 +61,19 @@ def from_version_1(arrays: Mapping[str, np.ndarray]) -> Unpacked:
 def check_names(shape: tuple[int, ...], names: tuple[str, ...] | None) -> None:
     if names is not None and shape != (len(names),):
         raise ValueError(f"got {len(names)} names for channels of shape {shape}")
+
+
+def _cut(
+    arrays: Mapping[str, np.ndarray], slab: Slab, shape: tuple[int, ...]
+) -> Mapping[str, np.ndarray]:
+    if slab is None:
+        return arrays
+    return {
+        name: array.reshape(math.prod(shape), *array.shape[len(shape) :])[slab]
+        if array.ndim
+        else array
+        for name, array in arrays.items()
+    }
 
 
 def _arrays(state: Unpacked) -> dict[str, np.ndarray]:

@@ -4,33 +4,28 @@ See docs/large-streams.md.
 """
 
 import contextlib
-import dataclasses
 import itertools
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxsparse.sources import Source
-from jaxsparse.sources.base import Batch
-from jaxsparse.sources.memory import content_digest
 from jaxsparse.store.checkpoint import Checkpoint
 from jaxsparse.store.output import PathLike
 from jaxsparse.stream.batching import rebatched
+from jaxsparse.stream.feed import PATIENCE_SECONDS, Feed
 from jaxsparse.stream.labels import Labels
-from jaxsparse.sums import host, screening, state
-from jaxsparse.sums.provenance import Bounds, Precision, Provenance
+from jaxsparse.sums import screening, state
+from jaxsparse.sums.provenance import Bounds, Precision
 from jaxsparse.sums.screening import NanPolicy, apply_nan_policy
-from jaxsparse.sums.state import GROUPS, INVALID, PowerSums, Unpacked
-from jaxsparse.sums.update import as_rows, on_device, summed_in
+from jaxsparse.sums.slabs import by_slabs
+from jaxsparse.sums.state import GROUPS, INVALID, PowerSums
 
 DEFAULT_ORDER = 16
 _STEP_VALUES = 2**28  # summed together, and summed again together if need be
 _WATCHED_VALUES = 2**26  # where a checkpoint or a report has to come along the way
-_PATIENCE_SECONDS = 0.25  # between two searches for NaN, where a search has a cost
 
 Progress = Callable[[int, int | None], object]
 
@@ -156,100 +151,31 @@ def prefixes(
                     f"{name} cannot be applied to sums, which no longer hold the labels: "
                     f"give {name} when the labels are accumulated"
                 )
-        yield Prefix(apply_nan_policy(labels.merged(order, groups, precision), nan_policy), True)
+        yield Prefix(_screened(labels.merged(order, groups, precision), nan_policy), True)
         return
     mask = None if where is None else np.atleast_1d(where)
-    feed = _Feed(labels.stream, order or DEFAULT_ORDER, groups, precision, bounds, mask)
+    feed = Feed(labels.stream, order or DEFAULT_ORDER, groups, precision, bounds, mask)
     keeper = None
     if checkpoint is not None:
         keeper = Checkpoint(checkpoint, checkpoint_seconds, labels.stream, feed.settings())
     for sums, is_last in _read(feed, lengths, keeper, progress, nan_policy == "raise"):
         try:
-            sums = apply_nan_policy(sums, nan_policy)
+            sums = _screened(sums, nan_policy)
         except ValueError as error:
             rows = sums.reading.rows if sums.reading else 0
             raise error if is_last else ValueError(f"in the first {rows:,} rows, {error}") from None
         yield Prefix(sums, is_last)
 
 
-@dataclasses.dataclass
-class _Feed:
-    """Hands each batch to the engine, and keeps the state where the last one was summed."""
-
-    stream: Source
-    order: int
-    groups: int
-    precision: Precision
-    bounds: Bounds | None
-    where: np.ndarray | None
-    total: Unpacked | PowerSums | None = None
-    precise: bool = True  # whether every label was summed in float64
-    next_search: float = 0.0
-
-    def settings(self) -> dict[str, object]:
-        """Return all that the sums depend on, besides the labels."""
-        return {
-            "order": self.order,
-            "groups": self.groups,
-            "precision": self.precision,
-            "bounds": str(None if self.bounds is None else screening.known_bounds(self.bounds)),
-            "where": None if self.where is None else content_digest([self.where]),
-        }
-
-    def add(self, batch: Batch, position: int) -> None:
-        where, total = self.where, self.total
-        if where is not None:
-            if position + len(batch) > len(where):
-                self.check_length(position + len(batch))
-            where = where[position : position + len(batch)]
-        shape = batch.shape[1:] if total is None else total.shape
-        labels, where = as_rows(batch, where, 0, shape)
-        screen = screening.screen_of(self.bounds, labels.dtype, where)
-        real = summed_in(labels.dtype, self.precision)
-        self.precise &= real is np.float64
-        if isinstance(labels, np.ndarray):
-            total = total or state.blank(self.order, shape, self.groups)
-            total = total if isinstance(total, Unpacked) else state.unpack(total)
-            self.total = host.added(total, labels, screen, real)
-        else:
-            state.checked_shape(self.order, shape, self.groups)
-            sums = self._packed() if total else state.init(self.order, (), self.groups)
-            self.total = on_device(sums, labels, screen, real)
-
-    def met_invalid(self) -> bool:
-        """Say whether a NaN or an infinity has been seen. A device is asked only now and then."""
-        if isinstance(self.total, Unpacked):
-            return bool(self.total.tallies[INVALID].any())
-        if self.total is None or time.monotonic() < self.next_search:
-            return False
-        self.next_search = time.monotonic() + _PATIENCE_SECONDS
-        return bool(np.any(self.total.tally(INVALID)))
-
-    def check_length(self, rows: int) -> None:
-        if self.where is not None and len(self.where) != rows:
-            raise ValueError(
-                f"where must have an entry for each row of {self.stream.name}: "
-                f"it has {len(self.where):,}, and {rows:,} rows were read"
-            )
-
-    def sums(self, rows: int) -> PowerSums:
-        reading = dataclasses.replace(self.stream.reading, rows=rows)
-        known = dataclasses.replace(
-            Provenance.of(reading, self.stream.channel_names),
-            bounds=screening.known_bounds(self.bounds),
-            precision="float64" if self.precise else None,
-        )
-        return state.described(self._packed(), known)
-
-    def _packed(self) -> PowerSums:
-        assert self.total is not None
-        if isinstance(self.total, Unpacked):
-            return state.pack(host.finished(self.total))
-        return self.total
+def _screened(sums: PowerSums, nan_policy: NanPolicy) -> PowerSums:
+    if nan_policy == "raise" or not np.any(sums.tally(INVALID)):
+        return apply_nan_policy(sums, nan_policy)
+    omitted = by_slabs(lambda part: apply_nan_policy(part, nan_policy), sums)
+    return state.described(omitted, sums.provenance)
 
 
 def _read(
-    feed: _Feed,
+    feed: Feed,
     lengths: Iterable[int],
     keeper: Checkpoint | None,
     progress: Progress | None,
@@ -261,8 +187,8 @@ def _read(
     """
     stream, position = feed.stream, 0
     if keeper and (resumed := keeper.resume()):
-        feed.total, feed.precise = state.unpack(resumed), bool(resumed.provenance.precision)
-        position = int(feed.total.seen)
+        position = feed.resume(resumed)
+        del resumed  # a wide state is large
     start, saved, given = position, position, 0
     stops, looks = itertools.tee(length for length in lengths if length > start)
     look, most = next(looks, None), _WATCHED_VALUES if keeper or progress else _STEP_VALUES
@@ -270,7 +196,7 @@ def _read(
         progress(position, stream.length)
     patience = math.inf
     if strict and stream.length is None:  # it may be slow, or endless
-        patience = 0 if stream.is_piped else _PATIENCE_SECONDS
+        patience = 0 if stream.is_piped else PATIENCE_SECONDS
     for batch in rebatched(stream.batches(start), start, stops, stream.length, most, patience):
         feed.add(batch, position)
         position += len(batch)

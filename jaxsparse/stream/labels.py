@@ -12,7 +12,8 @@ from jaxsparse.store import archive, saved
 from jaxsparse.sums import algebra, traits
 from jaxsparse.sums.merge import merged
 from jaxsparse.sums.provenance import Precision
-from jaxsparse.sums.state import PowerSums, mapped_axes, pack, unpack
+from jaxsparse.sums.slabs import by_slabs
+from jaxsparse.sums.state import PowerSums, described, mapped_axes, pack, unpack
 
 
 class Labels:
@@ -46,20 +47,16 @@ class Labels:
                 f"{self._given[0]} says how to read labels, but the source is sums: "
                 "give it when the labels are accumulated"
             )
-        total = merged(
-            (place, _lowered(part, order, groups, place)) for place, part in self._read()
-        )
+        total = merged(self._read(order, groups))
         assert total is not None
         if precision and not total.provenance.precision:
             raise ValueError("these sums were not kept in float64: accumulate the labels again")
         return total
 
-    def _read(self) -> Iterator[tuple[str, PowerSums]]:
+    def _read(self, order: int | None, groups: int) -> Iterator[tuple[str, PowerSums]]:
         for number, part in enumerate(self._summed_parts, 1):
-            if isinstance(part, PowerSums):
-                yield f"part {number}", part
-            else:
-                yield part, saved.from_archive(archive.read(part, saved.KIND), part)
+            place = f"part {number}" if isinstance(part, PowerSums) else part
+            yield place, _lowered(_loaded(part), order, groups, place)
 
     @functools.cached_property
     def _summed_parts(self) -> list[PowerSums | str]:
@@ -73,6 +70,12 @@ class Labels:
         return summed
 
 
+def _loaded(part: PowerSums | str) -> PowerSums:
+    return (
+        saved.from_archive(archive.read(part, saved.KIND), part) if isinstance(part, str) else part
+    )
+
+
 def _lowered(sums: PowerSums, order: int | None, groups: int, place: str) -> PowerSums:
     order = order or sums.order
     if order == sums.order and groups >= sums.groups:
@@ -82,17 +85,20 @@ def _lowered(sums: PowerSums, order: int | None, groups: int, place: str) -> Pow
             f"the sums ({place}) go up to order {sums.order}, and order {order} was asked for: "
             f"use order={sums.order} (--order {sums.order}), or accumulate the labels again"
         )
-    state = unpack(sums)
-    if groups < sums.groups:
-        if mapped_axes(sums) and groups > 1:
-            raise ValueError(
-                f"the sums ({place}) came out of vmap, so groups must be 1 or {sums.groups}"
-            )
-        places = np.arange(sums.groups) * 0
-        if groups > 1:
-            places = algebra.group_starts(state) >> algebra.group_bits(state.seen, groups)
-        state = algebra.regrouped(state, np.minimum(places, groups - 1), groups)._replace(
-            head=state.head[:0]
+    if 1 < groups < sums.groups and mapped_axes(sums):
+        raise ValueError(
+            f"the sums ({place}) came out of vmap, so groups must be 1 or {sums.groups}"
         )
+
+    def lowered(slab: PowerSums) -> PowerSums:
+        state = unpack(slab)
+        if groups < sums.groups:
+            places = np.zeros(sums.groups, int)
+            if groups > 1:
+                places = algebra.group_starts(state) >> algebra.group_bits(state.seen, groups)
+            state = algebra.regrouped(state, np.minimum(places, groups - 1), groups)
+            state = state._replace(head=state.head[:0])
+        return pack(state._replace(sums=state.sums[:order]))
+
     known = dataclasses.replace(sums.provenance, origins=traits.origins(sums))
-    return pack(state._replace(sums=state.sums[:order]), known)
+    return described(by_slabs(lowered, sums), known)

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxsparse.sums import algebra, traits, wide
 from jaxsparse.sums.provenance import Ledger
+from jaxsparse.sums.slabs import by_slabs
 from jaxsparse.sums.state import (
     PowerSums,
     check_state,
@@ -47,6 +48,7 @@ def merged(parts: Iterable[tuple[str, PowerSums]]) -> PowerSums | None:
                 origins += traits.outline(part)
             ledger.add(place, dataclasses.replace(part.provenance, origins=origins))
         total = _joined(total, part) if total else part
+        del part  # before the next is read
     return total and described(total, ledger.total())
 
 
@@ -54,7 +56,7 @@ def _joined(a: PowerSums, b: PowerSums) -> PowerSums:
     if is_traced((a, b)) or mapped_axes(a) or mapped_axes(b):
         return _traced_join(a, b)
     with np.errstate(all="ignore"):  # in channels without labels
-        return pack(algebra.join(unpack(a), unpack(b)))
+        return by_slabs(lambda *both: pack(algebra.join(*map(unpack, both))), a, b)
 
 
 @jax.jit

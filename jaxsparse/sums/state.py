@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 GROUPS = 64
 HEAD = 128  # labels kept as they are, enough to show a grid as fine as sd / 500
 MAX_ORDER = 32
-MAX_BYTES = 3 * 2**29
+MAX_BYTES = 7 * 2**27
 KEPT, INVALID, DROPPED, OMITTED = range(4)  # the rows of the tallies
 _OWN_AXES = 2, 2, 1, 1  # of each leaf, before those of the channels
 _FACTS = 14  # words for each channel: five reals, the scale, the sd, and two of rounding

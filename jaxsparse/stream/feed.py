@@ -1,0 +1,112 @@
+"""The state of a pass, and the step that adds one batch to it."""
+
+import dataclasses
+import functools
+import math
+import time
+
+import numpy as np
+
+from jaxsparse.sources import Source
+from jaxsparse.sources.base import Batch
+from jaxsparse.sources.memory import content_digest
+from jaxsparse.sums import host, screening, slabs, state
+from jaxsparse.sums.provenance import Bounds, Precision, Provenance
+from jaxsparse.sums.state import INVALID, PowerSums, Unpacked
+from jaxsparse.sums.update import as_rows, on_device, summed_in
+
+PATIENCE_SECONDS = 0.25  # between two searches for NaN, where a search has a cost
+
+
+@dataclasses.dataclass
+class Feed:
+    """Hands each batch to the engine, and keeps the state where the last one was summed."""
+
+    stream: Source
+    order: int
+    groups: int
+    precision: Precision
+    bounds: Bounds | None
+    where: np.ndarray | None
+    shape: tuple[int, ...] | None = None
+    total: list[Unpacked] | PowerSums | None = None  # in slabs on the host, or on a device
+    precise: bool = True  # whether every label was summed in float64
+    next_search: float = 0.0
+
+    def settings(self) -> dict[str, object]:
+        """Return all that the sums depend on, besides the labels."""
+        return {
+            "order": self.order,
+            "groups": self.groups,
+            "precision": self.precision,
+            "bounds": str(None if self.bounds is None else screening.known_bounds(self.bounds)),
+            "where": None if self.where is None else content_digest([self.where]),
+        }
+
+    def resume(self, sums: PowerSums) -> int:
+        """Go on from these sums, and return the number of rows that they hold."""
+        self.shape, self.total, self.precise = sums.shape, sums, bool(sums.provenance.precision)
+        return int(self._on_host(sums.shape)[0].seen)
+
+    def add(self, batch: Batch, position: int) -> None:
+        where = self.where
+        if where is not None:
+            if position + len(batch) > len(where):
+                self.check_length(position + len(batch))
+            where = where[position : position + len(batch)]
+        self.shape = shape = batch.shape[1:] if self.shape is None else self.shape
+        labels, where = as_rows(batch, where, 0, shape)
+        screen = screening.screen_of(self.bounds, labels.dtype, where)
+        real = summed_in(labels.dtype, self.precision)
+        self.precise &= real is np.float64
+        state.checked_shape(self.order, shape, self.groups)
+        if isinstance(labels, np.ndarray):
+            parts = self._on_host(shape)
+            for number, slab in enumerate(slabs.slabs_of(self.order, shape, self.groups)):
+                cut = functools.partial(slabs.cut, slab=slab, shape=shape)
+                parts[number] = host.added(parts[number], cut(labels), screen.of(cut), real)
+        else:
+            sums = self._packed() if self.total else state.init(self.order, (), self.groups)
+            self.total = on_device(sums, labels, screen, real)
+
+    def met_invalid(self) -> bool:
+        """Say whether a NaN or an infinity has been seen. A device is asked only now and then."""
+        if isinstance(self.total, list):
+            return any(part.tallies[INVALID].any() for part in self.total)
+        if self.total is None or time.monotonic() < self.next_search:
+            return False
+        self.next_search = time.monotonic() + PATIENCE_SECONDS
+        return bool(np.any(self.total.tally(INVALID)))
+
+    def check_length(self, rows: int) -> None:
+        if self.where is not None and len(self.where) != rows:
+            raise ValueError(
+                f"where must have an entry for each row of {self.stream.name}: "
+                f"it has {len(self.where):,}, and {rows:,} rows were read"
+            )
+
+    def sums(self, rows: int) -> PowerSums:
+        reading = dataclasses.replace(self.stream.reading, rows=rows)
+        known = dataclasses.replace(
+            Provenance.of(reading, self.stream.channel_names),
+            bounds=screening.known_bounds(self.bounds),
+            precision="float64" if self.precise else None,
+        )
+        return state.described(self._packed(), known)
+
+    def _on_host(self, shape: tuple[int, ...]) -> list[Unpacked]:
+        def started(slab: slabs.Slab) -> Unpacked:
+            if isinstance(self.total, PowerSums):
+                return state.unpack(slabs.cut_sums(self.total, slab))
+            own = len(range(math.prod(shape))[slab]) if slab else shape
+            return state.blank(self.order, own, self.groups)
+
+        if not isinstance(self.total, list):
+            self.total = [*map(started, slabs.slabs_of(self.order, shape, self.groups))]
+        return self.total
+
+    def _packed(self) -> PowerSums:
+        assert self.total is not None and self.shape is not None
+        if isinstance(self.total, list):
+            return slabs.assembled(map(state.pack, map(host.finished, self.total)), self.shape)
+        return self.total

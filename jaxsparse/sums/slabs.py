@@ -1,0 +1,60 @@
+"""Working on a wide state a slab of channels at a time.
+
+The host's arithmetic takes several times the memory of the channels that it is given.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from jaxsparse.sums.state import PowerSums, fetched, mapped_axes
+
+_SLAB_BYTES = 2**27
+_FEWEST = 8  # slabs; a narrower state is left whole, so that its labels are read in place
+
+Slab = slice | None  # of the flattened channels; None is all of them, in their own shape
+
+
+def slabs_of(order: int, shape: tuple[int, ...], groups: int) -> list[Slab]:
+    working_bytes = 32 * (order + 7) * groups + 16 * order**2  # the groups, and a table of shifts
+    width, channels = 1 << (_SLAB_BYTES // working_bytes).bit_length() - 1, math.prod(shape)
+    if channels <= _FEWEST * width:
+        return [None]
+    return [slice(start, start + width) for start in range(0, channels, width)]
+
+
+def cut(array: np.ndarray, slab: Slab, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a slab of an array whose last axes are those of the channels."""
+    if slab is None:
+        return array
+    own = array.shape[: -len(shape)]
+    return np.broadcast_to(array, own + shape).reshape(*own, math.prod(shape))[..., slab]
+
+
+def cut_sums(sums: PowerSums, slab: Slab) -> PowerSums:
+    return sums if slab is None else sums.with_channels(lambda x: cut(fetched(x), slab, sums.shape))
+
+
+def assembled(parts: Iterable[PowerSums], shape: tuple[int, ...]) -> PowerSums:
+    """Return the state of this shape whose slabs these are, holding one at a time."""
+    whole, start = None, 0
+    for part in parts:
+        if part.shape == shape:
+            return part
+        if whole is None:
+            size = math.prod(shape)
+            whole = part.with_channels(lambda x: np.empty((*x.shape[:-1], size), x.dtype))  # noqa: B023
+        for leaf, piece in zip(whole[:-1], part[:-1], strict=True):
+            leaf[..., start : start + part.shape[0]] = piece
+        start += part.shape[0]
+    assert whole is not None
+    return whole.with_channels(lambda leaf: leaf.reshape(*leaf.shape[:-1], *shape))
+
+
+def by_slabs(function: Callable[..., PowerSums], *states: PowerSums) -> PowerSums:
+    """Return `function(*states)`, which must treat each channel by itself, without provenance."""
+    first = states[0]
+    slabs = [None] if mapped_axes(first) else slabs_of(first.order, first.shape, first.groups)
+    parts = (function(*(cut_sums(each, slab) for each in states)) for slab in slabs)
+    return assembled(parts, first.shape)
