@@ -14,7 +14,7 @@ from jaxsparse.sums.provenance import Provenance
 
 from .counts import BUCKETS, BitCounts
 
-MAX_CELLS = 2**28  # buckets times coordinates: 2 GiB
+MAX_WIDTH = {BUCKETS: 2**21, 1: 2**23}  # by the number of buckets, so that a test fits in 4 GB
 _COMPILE_VALUES = 2**24  # a shorter stream is not worth compiling for
 _WINDOW_VALUES = 2**23
 _MAX_WINDOW_VALUES = 2**28
@@ -27,10 +27,10 @@ class BitCounter:
     """Adds batches of one width to the counts. `name` is what errors call the stream."""
 
     def __init__(self, width: int, buckets: int, name: str) -> None:
-        if not 0 < width * buckets <= MAX_CELLS:
+        if not 0 < width <= MAX_WIDTH[buckets]:
             raise ValueError(
-                f"{name} must have 1 to {MAX_CELLS // BUCKETS:,} columns "
-                f"({MAX_CELLS:,} if they are independent), got {width:,}"
+                f"{name} must have 1 to {MAX_WIDTH[BUCKETS]:,} columns "
+                f"({MAX_WIDTH[1]:,} if they are independent), got {width:,}"
             )
         self._name, self._rows = name, 0
         self._ones = np.zeros((buckets, width), np.int64)

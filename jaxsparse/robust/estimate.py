@@ -25,7 +25,7 @@ _CENTRES = {
     "tukey": tukey_median,
 }
 METHODS = ("filter", *_CENTRES, "cover")
-MAX_ORDER = 2**14  # of the covariance or the Gram matrix that a filter decomposes
+MAX_ORDER = 6144  # of the covariance or the Gram matrix that a filter decomposes within 4 GB
 
 
 def robust_mean(

@@ -16,7 +16,7 @@ from .planar import planar_depth, planar_median
 from .result import Estimate
 from .table import Table
 
-MAX_COLUMNS = 2**14  # the search decomposes a matrix of columns by columns
+MAX_COLUMNS = 6144  # the search decomposes a matrix of columns by columns, within 4 GB
 _FARTHEST = 1e15  # squares stay finite in float32
 _FLAT = 1e-6  # a spread this small, against the columns' own, is rounding
 

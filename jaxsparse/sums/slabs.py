@@ -11,7 +11,7 @@ import numpy as np
 from jaxsparse.sums.state import PowerSums, fetched, mapped_axes
 
 _SLAB_BYTES = 2**27
-_FEWEST = 8  # slabs; a narrower state is left whole, so that its labels are read in place
+_WHOLE_BYTES = 3 * 2**29  # up to here a state is left whole, so that its labels are read in place
 
 Slab = slice | None  # of the flattened channels; None is all of them, in their own shape
 
@@ -19,7 +19,7 @@ Slab = slice | None  # of the flattened channels; None is all of them, in their 
 def slabs_of(order: int, shape: tuple[int, ...], groups: int) -> list[Slab]:
     working_bytes = 32 * (order + 7) * groups + 16 * order**2  # the groups, and a table of shifts
     width, channels = 1 << (_SLAB_BYTES // working_bytes).bit_length() - 1, math.prod(shape)
-    if channels <= _FEWEST * width:
+    if channels * working_bytes <= _WHOLE_BYTES:
         return [None]
     return [slice(start, start + width) for start in range(0, channels, width)]
 

@@ -125,6 +125,14 @@ def test_parts_with_other_bounds(other):
         js.accumulate(["a", "b"])
 
 
+def test_a_part_saved_by_version_1_beside_new_sums_of_its_labels():
+    old = Path(__file__).parents[1] / "data" / "version1_part.sums"
+    labels = np.log(np.arange(1, 3001) ** 3 % 1_000_003 / 1_000_003)
+    with pytest.raises(ValueError, match="counted twice"):
+        js.accumulate([old, js.accumulate(labels, 2)])
+    assert js.accumulate([old, js.accumulate(labels + 1, 2)]).count == 6000
+
+
 def test_provenance_causes_no_recompilation():
     traces = []
     step = jax.jit(lambda sums: traces.append(1) or sums)

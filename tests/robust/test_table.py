@@ -117,7 +117,7 @@ def test_three_devices_agree_with_one(tmp_path):
         (ROWS[:9, :2], {}, "at least 10 finite rows, got 9"),
         (ROWS[:2], {}, "at least 3 finite rows, got 2"),
         (ROWS[:16], {"memory": 100}, "more columns than rows needs 2,048 bytes"),
-        (np.ones((3, 16_385)), {"method": "tukey"}, "at most 16,384 columns"),
+        (np.ones((3, 6145)), {"method": "tukey"}, "at most 6,144 columns"),
         (ROWS[:0], {}, "none among 0 rows"),
         (ROWS * np.nan, {}, "none among 10,000 rows"),
         (ROWS.reshape(-1, 4, 4), {}, "matrix|rows"),

@@ -204,7 +204,7 @@ def test_nothing_of_the_callers_changes():
         (lambda: js.accumulate([1.0], order=33), "order.*2 to 32.*33"),
         (lambda: js.accumulate([1.0], nan_policy="skip"), "'raise' or 'omit'.*'skip'"),
         (lambda: js.accumulate([1.0], bounds=(2, 1)), r"low < high, got \(2, 1\)"),
-        (lambda: js.accumulate(np.zeros((2, 200_000))), "limit is 1.5 GiB.*groups=1"),
+        (lambda: js.accumulate(np.zeros((2, 200_000))), "limit is 0.875 GiB.*groups=1"),
         (lambda: js.update(js.init(shape=3), np.zeros((2, 4))), r"\(n, 3\), got \(2, 4\)"),
         (lambda: js.accumulate([0, 1e300]), "1e\\+300.*larger unit"),
         (lambda: js.accumulate([0, 1e-50]), "1e-50.*smaller unit"),
