@@ -27,7 +27,7 @@ def command(
             check_output(output, force)
         if (checkpoint := run.settings["checkpoint"]) and realpath(checkpoint) == realpath(output):
             raise ValueError(f"{output} is also the checkpoint: give each a file of its own")
-        own_files = run.own_files(files, read)
+        own_files = run.own_files(files)
         with run.options() as options:
             sums = accumulate(own_files, order, **options, **read)
     if run.host == 0:

@@ -64,23 +64,20 @@ class Pass:
         with failing_together():
             yield
 
-    def own_files(self, files: list[str] | None, read: dict[str, Any]) -> list[str]:
+    def own_files(self, files: list[str] | None) -> list[str]:
         """Return the files that this host reads, once the hosts agree on any that they share."""
         if not files and (self.coordinator is None or self.share_files):
             raise ValueError("name at least one FILE, or - for standard input")
         if self.coordinator is None:
             return files or []
-        from jaxsparse.sources import ReadOptions, expand_paths, open_source
+        from jaxsparse.sources import expand_paths
         from jaxsparse.stream.hosts import require_agreement
-        from jaxsparse.stream.labels import Labels
 
         paths = expand_paths(files or []) if self.share_files else []
         said = f"shares {_summary(paths)}" if self.share_files else "does not give --share-files"
         require_agreement(
             said, "with --share-files, every host must give it and see the same files"
         )
-        if paths and self.host == 0 and not Labels(paths).is_summed:
-            open_source(paths, ReadOptions.of(read))  # refuses copies, which may be in two shares
         return self.share_of(paths) if self.share_files else files or []
 
     def share_of(self, paths: list[str]) -> list[str]:

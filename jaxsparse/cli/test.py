@@ -49,7 +49,7 @@ def command(
             raise ValueError("give -k, the number of weights, or --profile alone to see every k")
         if plot is not None and run.host == 0:
             _check_picture(plot, force)
-        own_files = run.own_files(files, read)
+        own_files = run.own_files(files)
 
         import jaxsparse as js
         from jaxsparse.sparsity.profile import MAX_PROFILE_K

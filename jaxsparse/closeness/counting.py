@@ -9,7 +9,7 @@ from jaxsparse.sources.cells import is_date
 from jaxsparse.sources.columns import leaving_out
 from jaxsparse.sources.objects import IterableSource
 from jaxsparse.store import archive
-from jaxsparse.sums.provenance import Provenance
+from jaxsparse.sums.provenance import Provenance, file_origins
 
 from . import saved
 from .counter import BitCounter
@@ -119,7 +119,10 @@ def _read(
         counter.add(batch)
     if counter is None:
         raise ValueError(f"{name} has no rows")
-    return identified(counter.result(Provenance.of(opened.reading, opened.channel_names)))
+    counts = identified(counter.result(Provenance.of(opened.reading, opened.channel_names)))
+    origins = counts.provenance.origins + file_origins(opened.origins(), "rows")
+    known = dataclasses.replace(counts.provenance, origins=origins)
+    return dataclasses.replace(counts, provenance=known)
 
 
 def _refuse_worded_bits(source: Source) -> None:

@@ -30,6 +30,10 @@ class Source(abc.ABC):
         """A digest that changes when the input does; None if the input cannot be checked."""
         return None
 
+    def origins(self) -> list[tuple[str, str]]:
+        """Each file's name, with a digest of its values once it has been read and can be told."""
+        return []
+
     @property
     def channel_names(self) -> tuple[str, ...] | None:
         """The names along axis 1, where the source has them."""

@@ -10,8 +10,8 @@ import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from . import compression
-from .base import Batch, Source
+from . import compression, ending
+from .base import Batch, Source, drop_rows
 from .options import ReadOptions
 from .paths import STDIN
 from .pipe import Pipe
@@ -93,6 +93,7 @@ class FileSource(Source):
     """One file. Subclasses check it in `__init__` and read it in `read`."""
 
     library_errors: tuple[type[Exception], ...] = ()
+    _origin = ""
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
         self.file, self.options, self.rows = file, options, rows
@@ -107,17 +108,29 @@ class FileSource(Source):
     def batches(self, start: int = 0) -> Iterator[Batch]:
         return self._counted(read_ahead(self.placed_batches(start)), start)
 
-    def placed_batches(self, row: int) -> Generator[Batch, None, None]:
-        """`read`, with errors that say how far it came."""
-        batches = self.read(row)
+    def placed_batches(self, start: int) -> Generator[Batch, None, None]:
+        """`read`, with errors that say how far it came, and an eye on how the file ends."""
+        first = start if start == self.length else max(start - ending.ROWS, 0)
+        with contextlib.closing(self._watched_batches(first)) as batches:
+            yield from drop_rows(batches, start - first)
+
+    def _watched_batches(self, row: int) -> Generator[Batch, None, None]:
+        batches, last = self.read(row), ending.Ending()
         while True:
             place = f"{self.name} past row {row:,}" if row else self.name
             with reading(place, *self.library_errors):
                 batch = next(batches, None)
+            if batch is not None:
+                row += batch.shape[0]
+                last.add(batch)
+            if batch is None or row == self.length:  # a checkpoint may come before the next call
+                self._origin = self._origin or last.digest(row)
             if batch is None:
                 return
-            row += batch.shape[0]
             yield batch
+
+    def origins(self) -> list[tuple[str, str]]:
+        return [(self.name, self._origin)]
 
     def fingerprint(self) -> str | None:
         if self.file.is_pipe:

@@ -88,6 +88,9 @@ class Concatenation(Pool):
                 yield from self._drain(part, batches)
             start = max(0, start - part.reading.rows)
 
+    def origins(self) -> list[tuple[str, str]]:
+        return [origin for part in self.parts for origin in part.origins()]
+
     def fingerprint(self) -> str | None:
         prints = [part.fingerprint() for part in self.parts]
         return None if None in prints else hashlib.sha256(repr(prints).encode()).hexdigest()

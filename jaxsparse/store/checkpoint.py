@@ -30,8 +30,8 @@ class Checkpoint:
         self._due = 0.0  # the first is written at once, so that a bad path shows early
         self._settings = {"input": fingerprint, **settings}
 
-    def resume(self) -> PowerSums | None:
-        """Return the sums to continue from, if there are any."""
+    def resume(self) -> tuple[PowerSums, list[str]] | None:
+        """Return the sums to continue from, if there are any, and the origin of each file."""
         remove_drafts(self._path)
         if not Path(self._path).exists():
             return None
@@ -45,13 +45,15 @@ class Checkpoint:
                 )
                 raise ValueError(f"cannot resume {self._path}: {cause}; delete it to start again")
         known = {"precision": contents.details.get("summed_in")}
-        return saved.from_archive(contents._replace(details=known), self._path)
+        sums = saved.from_archive(contents._replace(details=known), self._path)
+        return sums, contents.details.get("file_origins", [])
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def save(self, sums: PowerSums) -> None:
+    def save(self, sums: PowerSums, files: list[tuple[str, str]]) -> None:
         contents = saved.to_archive(sums)
         details = {**self._settings, "summed_in": sums.provenance.precision}
+        details["file_origins"] = [origin for _, origin in files]
         archive.write(self._path, contents._replace(kind=KIND, details=details))
         self._due = time.monotonic() + self._seconds

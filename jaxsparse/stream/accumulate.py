@@ -187,7 +187,7 @@ def _read(
     """
     stream, position = feed.stream, 0
     if keeper and (resumed := keeper.resume()):
-        position = feed.resume(resumed)
+        position = feed.resume(*resumed)
         del resumed  # a wide state is large
     start, saved, given = position, position, 0
     stops, looks = itertools.tee(length for length in lengths if length > start)
@@ -202,7 +202,7 @@ def _read(
         position += len(batch)
         is_doomed = strict and position != stream.length and feed.met_invalid()
         if keeper and (is_doomed or keeper.is_due()):
-            keeper.save(feed.sums(saved := position))
+            keeper.save(feed.sums(saved := position), feed.files())
         if progress:
             progress(position, stream.length)
         if position == look or is_doomed:
@@ -212,6 +212,6 @@ def _read(
         raise EmptySource(f"{stream.name} is empty: expected at least one label")
     feed.check_length(position)
     if keeper and position > saved:
-        keeper.save(feed.sums(position))
+        keeper.save(feed.sums(position), feed.files())
     if position > given:
         yield Prefix(feed.sums(position), True)

@@ -2,16 +2,18 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
 from jaxsparse.sources import Source
 from jaxsparse.sources.base import Batch
 from jaxsparse.sources.memory import content_digest
-from jaxsparse.sums import host, screening, slabs, state
-from jaxsparse.sums.provenance import Bounds, Precision, Provenance
+from jaxsparse.sums import host, screening, slabs, state, traits
+from jaxsparse.sums.provenance import Bounds, Precision, Provenance, file_origins
 from jaxsparse.sums.state import INVALID, PowerSums, Unpacked
 from jaxsparse.sums.update import as_rows, on_device, summed_in
 
@@ -32,6 +34,7 @@ class Feed:
     total: list[Unpacked] | PowerSums | None = None  # in slabs on the host, or on a device
     precise: bool = True  # whether every label was summed in float64
     next_search: float = 0.0
+    earlier_origins: Sequence[str] = ()  # of each file, from a checkpoint
 
     def settings(self) -> dict[str, object]:
         """Return all that the sums depend on, besides the labels."""
@@ -43,9 +46,10 @@ class Feed:
             "where": None if self.where is None else content_digest([self.where]),
         }
 
-    def resume(self, sums: PowerSums) -> int:
+    def resume(self, sums: PowerSums, origins: Sequence[str]) -> int:
         """Go on from these sums, and return the number of rows that they hold."""
         self.shape, self.total, self.precise = sums.shape, sums, bool(sums.provenance.precision)
+        self.earlier_origins = origins
         return int(self._on_host(sums.shape)[0].seen)
 
     def add(self, batch: Batch, position: int) -> None:
@@ -92,7 +96,17 @@ class Feed:
             bounds=screening.known_bounds(self.bounds),
             precision="float64" if self.precise else None,
         )
-        return state.described(self._packed(), known)
+        sums = state.described(self._packed(), known)
+        # Under different masks, one file gives different labels.
+        if self.where is None and (files := file_origins(self.files())):
+            sums.provenance = dataclasses.replace(known, origins=traits.origins(sums) + files)
+        return sums
+
+    def files(self) -> list[tuple[str, str]]:
+        """Return each file's name and origin, from this run or from those before it."""
+        earlier = itertools.chain(self.earlier_origins, itertools.repeat(""))
+        pairs = zip(self.stream.origins(), earlier, strict=False)
+        return [(name, now or then) for (name, now), then in pairs]
 
     def _on_host(self, shape: tuple[int, ...]) -> list[Unpacked]:
         def started(slab: slabs.Slab) -> Unpacked:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from jaxsparse.names import Heading
@@ -78,6 +79,14 @@ class Ledger:
     def total(self) -> Provenance:
         origins = tuple(origin for owners in self._owners.values() for origin in owners)
         return dataclasses.replace(self._total or Provenance(), origins=origins)
+
+
+def file_origins(files: Iterable[tuple[str, str]], noun: str = "labels") -> tuple[str, ...]:
+    """Return the known origins of one pass's files, each given with its name. None may repeat."""
+    ledger = Ledger(noun)
+    for name, origin in files:
+        ledger.add(name, Provenance(origins=(origin,) if origin else ()))
+    return ledger.total().origins
 
 
 def _agreed(total: Provenance, part: Provenance, place: str) -> Provenance:

@@ -76,6 +76,24 @@ def test_a_copied_file_in_one_pass(shell):
         assert "is a copy of" in shell.error(f"{line} -o out")
 
 
+@pytest.mark.parametrize("groups", [1, 64])
+def test_passes_that_share_one_file(groups):
+    for name, part in zip("abc", np.split(LABELS, 3), strict=True):
+        np.save(name, part)
+    first, second = (js.accumulate(files, groups=groups) for files in ("[ab].npy", "[bc].npy"))
+    with pytest.raises(ValueError, match="counted twice"):
+        js.merge(first, second)
+    halves = (js.accumulate("a.npy", where=np.arange(3000) % 2 == odd) for odd in (0, 1))
+    assert js.merge(*halves).count == 3000
+
+
+@pytest.mark.parametrize("tail", [np.zeros(2000), np.arange(2000), np.arange(2000) % 7])
+def test_files_that_end_in_padding_or_a_pattern_are_read(tail):
+    for name, part in zip("abc", np.split(LABELS, 3), strict=True):
+        np.save(name, np.append(part, tail))
+    assert js.accumulate("?.npy").count == 15_000
+
+
 def test_files_that_only_begin_alike_or_hardly_vary_are_read():
     preamble = np.tile(LABELS, 40)
     for name, tail, constant in ("a", 1.0, np.nan), ("b", 2.0, np.nan):

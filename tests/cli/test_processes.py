@@ -138,7 +138,7 @@ def test_a_mistake_on_one_host_ends_both(command, sparse_file, tmp_path):
     [
         (["part[012].npy", "--share-files"], "but host 1 shares 3 files"),
         (["part*.npy"], "but host 1 does not give --share-files"),
-        (["part*.npy", "--share-files"], "'part3.npy' is a copy of 'part0.npy'"),
+        (["part*.npy", "--share-files"], "host 1 and host 0 hold some of the same labels"),
     ],
 )
 def test_hosts_must_share_one_list_without_copies(command, sparse_file, tmp_path, second, cause):

@@ -96,8 +96,14 @@ def test_sums(seed, tmp_path, monkeypatch):
     copy = shutil.copy(files[again], tmp_path / f"copy{files[again].suffix}")
     with pytest.raises(ValueError, match=REFUSAL):
         despite_kills(rng, with_duplicate(rng, files, copy), tmp_path / "other", monkeypatch)
+    converted = tmp_path / "converted.npz"
+    np.savez(converted, y=parts[order[again]])
+    with pytest.raises(ValueError, match=REFUSAL):
+        despite_kills(rng, with_duplicate(rng, files, converted), tmp_path / "3", monkeypatch)
+    with pytest.raises(ValueError, match=REFUSAL):
+        js.merge(resumed, sums[again])
     in_batches = js.accumulate(np.array_split(parts[order[again]], rng.integers(1, 9)), 4)
-    for duplicate in in_batches, js.accumulate(copy, 4), total:
+    for duplicate in in_batches, js.accumulate(copy, 4), total, resumed:
         with pytest.raises(ValueError, match=REFUSAL):
             reduced(rng, with_duplicate(rng, sums, duplicate), tmp_path, js.accumulate)
 
@@ -114,6 +120,6 @@ def test_bit_counts(seed, tmp_path):
     assert total.count == unbroken.count
     assert np.array_equal(total.bucket_ones, unbroken.bucket_ones)
     again = rng.integers(len(files))
-    for duplicate in js.count_bits(parts[again]), files[again], total:
+    for duplicate in js.count_bits(parts[again]), files[again], total, js.count_bits(files):
         with pytest.raises(ValueError, match=REFUSAL):
             reduced(rng, with_duplicate(rng, counts, duplicate), tmp_path, js.count_bits)
