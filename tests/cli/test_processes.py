@@ -144,7 +144,7 @@ def test_a_mistake_on_one_host_ends_both(command, sparse_file, tmp_path):
 def test_hosts_must_share_one_list_without_copies(command, sparse_file, tmp_path, second, cause):
     for number, part in enumerate(np.split(sparse_file, 4)):
         np.save(tmp_path / f"part{number}.npy", part)
-    if "copy" in cause:
+    if "same labels" in cause:
         shutil.copy(tmp_path / "part0.npy", tmp_path / "part3.npy")
     start = ["accumulate", "-o", "y.sums"]
     lines = [*start, "part*.npy", "--share-files"], [*start, *second]
