@@ -36,11 +36,16 @@ def run(
     The CPU gets its widest vectors, which changes no result. `fast_math` lets it reorder additions
     too, and so vectorise a sum; if it is "careless", nothing may test for NaN either.
     """
+    note_start()
+    shapes = tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(arrays))
+    return _program(function, shapes, fast_math, **static)(*arrays)
+
+
+def note_start() -> None:
+    """Call this before JAX computes anything, so that a forked process is refused and not hung."""
     global _process
     _refuse_fork()
     _process = os.getpid()
-    shapes = tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(arrays))
-    return _program(function, shapes, fast_math, **static)(*arrays)
 
 
 def _refuse_fork() -> None:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import PartitionSpec
 
+from jaxsparse import programs
 from jaxsparse.kernels import pairwise
 
 from .contamination import checked_contamination
@@ -82,6 +83,7 @@ def robust_aggregate(
             f"per_worker must have 3 to {MAX_WORKERS:,} workers, got {count:,}"
             + ": inside shard_map, pass axis_name" * (count < 3 and axis_name is None)
         )
+    programs.note_start()
     means, weights = _aggregate(leaves, most, axis_name)
     mean = jax.tree.unflatten(structure, means)
     return (mean, weights) if return_weights else mean

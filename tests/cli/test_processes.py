@@ -202,15 +202,16 @@ import multiprocessing, sys
 import numpy as np
 import jaxsparse as js
 labels = np.arange(2.0**17)
-js.sparsity_test, js.accumulate(labels, 2)
+js.sparsity_test, {}
 assert "jaxsparse.stream.hosts" not in sys.modules
 with multiprocessing.get_context("fork").Pool(1) as pool:
     pool.apply_async(js.accumulate, [labels, 2]).get(100)
 """
 
 
-def test_one_host_loads_nothing_private_and_a_fork_is_told_to_spawn(tmp_path):
-    with started("-c", FORKED, cwd=tmp_path) as process:
+@pytest.mark.parametrize("call", ["js.accumulate(labels, 2)", "js.robust_aggregate(np.eye(9))"])
+def test_one_host_loads_nothing_private_and_a_fork_is_told_to_spawn(tmp_path, call):
+    with started("-c", FORKED.format(call), cwd=tmp_path) as process:
         last = process.communicate(timeout=120)[1].splitlines()[-1]
     assert last.startswith("RuntimeError") and "spawn" in last
     sources = [*ROOT.glob("jaxsparse/**/*.py"), *ROOT.glob("kernels/*.py")]

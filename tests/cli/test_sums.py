@@ -67,5 +67,5 @@ def test_shared_files_are_each_read_once_and_in_order(hosts):
 
 @pytest.mark.parametrize("allocate", [np.empty, jnp.empty])
 def test_running_out_of_memory_is_one_line(shell, sparse_file, monkeypatch, allocate):
-    monkeypatch.setattr(host, "added", lambda *_: allocate((2**30, 2**27), np.int8) + 1)
+    monkeypatch.setattr(host, "added", lambda *_: allocate((2**24, 2**24), np.int8) + 1)
     assert "out of memory (" in shell.error("accumulate y.npy -o y.sums")
