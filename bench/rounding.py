@@ -7,6 +7,7 @@ x86, `--lanes 8` and `--lanes 4` stand in for processors with narrower vectors.
 
 import argparse
 import os
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ from jaxsparse.kernels.power_sums import ROUNDING_BIAS
 LABELS = 2**20
 INSTRUCTION_SETS = {8: "AVX2", 4: "SSE4_2"}
 jit_update = jax.jit(js.update)
+fresh_update = jax.jit(lambda labels: js.update(js.init(), labels))  # traced apart from that
 
 
 def masked(labels: np.ndarray) -> js.PowerSums:
@@ -32,8 +34,15 @@ def in_small_batches(labels: jax.Array) -> js.PowerSums:
     return jax.lax.scan(lambda sums, y: (js.update(sums, y), None), js.init(), batches)[0]
 
 
+def as_on_a_gpu(labels: np.ndarray) -> js.PowerSums:
+    """A GPU's order of additions, in runs as long as a billion labels get."""
+    threads = tilings.choose("gpu", 10**9, 1, 2**14)
+    with mock.patch.object(tilings, "choose", return_value=threads):
+        return fresh_update(labels)
+
+
 def off_centre(labels: np.ndarray) -> js.PowerSums:
-    """Start with a lopsided batch, so that the centre is as poor as the host loop tolerates."""
+    """Start with a lopsided batch, so that the centre is as poor as the step tolerates."""
     upper, lower = labels[labels > 0], labels[labels < 0]
     rest = np.concatenate([upper[2168:], lower[1928:]])
     first = js.accumulate(np.concatenate([upper[:2168], lower[:1928]]))
@@ -56,6 +65,7 @@ PATHS = {  # the labels' dtype, their channels, and how they are summed
     "off-centre-bf16": (jnp.bfloat16, (), off_centre),
     "device": (np.float32, (), lambda y: js.accumulate(jnp.asarray(y))),
     "jit": (np.float32, (), lambda y: jit_update(js.init(), y)),
+    "gpu-order": (np.float32, (), as_on_a_gpu),
     "jit-small": (np.float32, (), in_small_batches),
     "jit-channels": (np.float32, (16,), lambda y: jit_update(js.init(shape=16), y)),
 }

@@ -51,7 +51,7 @@ def whole_array(order: int) -> None:
         entries["Numba loop"] = len(y), lambda: peers.numba_sums(y, order)
     if installed("cmomy"):
         entries["cmomy"] = len(few), lambda: peers.cmomy_moments(few, order)
-    targets = {"Numba loop": 2, "SciPy": 100} if order == 16 else {"reading (jnp.sum)": 0.6}
+    targets = {"Numba loop": 2.3, "SciPy": 100} if order == 16 else {"reading (jnp.sum)": 0.6}
     compare(f"accumulate, order {order}, float32", entries, targets)
 
 
@@ -97,8 +97,13 @@ def in_jit() -> None:
             "jaxsparse": (size, functools.partial(update, update(sums, y), y)),
             "one jnp.sum per power": (size, functools.partial(peers.plain_jax, y, 16)),
         }
+        if size > 1024:
+            entries["accumulate"] = size, functools.partial(js.accumulate, labels()[:size])
+            entries["accumulate, a large array"] = LABELS, lambda: js.accumulate(labels())
         title = f"update inside jit, {size:,} labels (the first call takes {first:.1f} s)"
-        compare(title, entries, {"one jnp.sum per power": 5} if size > 1024 else {})
+        compare(
+            title, entries, {"accumulate": 0.3} if size > 1024 else {"one jnp.sum per power": 1}
+        )
 
 
 def batches(sizes: tuple[int, ...] = (10_000,)) -> None:

@@ -36,7 +36,7 @@ def resident() -> None:
             continue
         y = device_labels(count)
         entries = {"jaxsparse": (count, lambda y=y: js.accumulate(y)), READ: bandwidth}
-        compare(f"accumulate, order 16, {count:.1e} labels on the GPU", entries, {READ: 0.7})
+        compare(f"accumulate, order 16, {count:.1e} labels on the GPU", entries, {READ: 0.75})
         y.delete()
 
 
@@ -57,7 +57,7 @@ def other_libraries() -> None:
 
         array = cupy.from_dlpack(y)
         entries["CuPy"] = y.size, lambda: cupy.stack(peers.eager_sums(array, 16)).get()
-    targets = {"PyTorch, eager": 10, "CuPy": 10}
+    targets = {"PyTorch, eager": 10, "CuPy": 10, "torch.compile": 1}
     compare(f"accumulate, order 16, {y.size:.1e} labels on the GPU", entries, targets)
 
 
@@ -73,7 +73,7 @@ def from_host() -> None:
 def channels() -> None:
     y = device_labels(700 * 2**21).reshape(-1, 700)
     entries = {"jaxsparse": (y.size, lambda: js.accumulate(y)), READ: bandwidth_entry(y)}
-    compare(f"accumulate, order 16, {len(y):.1e} x 700 channels on the GPU", entries)
+    compare(f"accumulate, order 16, {len(y):.1e} x 700 channels on the GPU", entries, {READ: 0.5})
 
 
 def in_jit() -> None:
@@ -83,7 +83,11 @@ def in_jit() -> None:
             "jaxsparse": (y.size, functools.partial(update, update(js.init(), y), y)),
             "one jnp.sum per power": (y.size, functools.partial(peers.plain_jax, y, 16)),
         }
-        compare(f"update inside jit, {y.size:,} labels on the GPU", entries)
+        compare(
+            f"update inside jit, {y.size:,} labels on the GPU",
+            entries,
+            {"one jnp.sum per power": 1.5},
+        )
 
 
 ROWS = {

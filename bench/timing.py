@@ -53,7 +53,7 @@ def compare(
         note = f"{times[name] * 1e3:.3g} ms" if name == ours else f"{lead:.2f} x"
         if target := (targets or {}).get(name):
             note += f" (target {target}: {'met' if lead >= target else 'MISSED'})"
-        print(f"  {name:24}{rate / 1e6:12,.1f} M/s   {note}", flush=True)
+        print(f"  {name:26}{rate / 1e6:12,.1f} M/s   {note}", flush=True)
 
 
 def installed(module: str) -> bool:

@@ -406,7 +406,11 @@ def _threads(
     parts, masks = cut(labels), cut(where if screen.where is None else screen.where)
     index = [lax.broadcasted_iota(np.int32, parts[0].shape, axis) for axis in range(1, 5)]
     kinds = jax.eval_shape(lambda: _terms(labels, screen, np.int32(0), frame, order))
-    operands = parts, masks, index, frame, screen.bounds
+    # A GPU refuses floats of different widths in one reduce.
+    operands = jax.tree.map(
+        lambda a: a.astype(frame[0].dtype) if jnp.issubdtype(a.dtype, jnp.floating) else a,
+        (parts, masks, index, frame, screen.bounds),
+    )
     return fusion.reduce_terms(terms, operands, _combine, _each(_identity_like, kinds), (1, 3))
 
 

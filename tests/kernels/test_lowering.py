@@ -92,6 +92,8 @@ def lowered(function, *arguments):
     text = exported.mlir_module()
     assert "f64" not in text
     assert "callback" not in text
+    for types in re.findall(r"stablehlo\.reduce\(.*-> (.*)", text):  # a GPU refuses a mixture
+        assert len(set(re.findall(r"b?f(?:16|32)", types))) <= 1
     return text
 
 
