@@ -122,9 +122,7 @@ def passes(hlo: str) -> int:
 
 def main() -> None:
     os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
-    print(
-        f"JAX {jax.__version__}; targets: 1 pass, {MOST_TEMPORARY} of the batch, {MOST_KERNELS} kernels"
-    )
+    print(f"JAX {jax.__version__}; at most: 1 pass, temp {MOST_TEMPORARY}, {MOST_KERNELS} kernels")
     missed = False
     for case in CASES:
         program = compiled_update(case)

@@ -23,6 +23,8 @@ def own_settings(*, x64: bool = False) -> Iterator[None]:
         jax.transfer_guard("allow"),
         jax.debug_nans(False),
         jax.debug_infs(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
         jax.set_mesh(None) if in_mesh else contextlib.nullcontext(),
     ):
         yield

@@ -197,6 +197,8 @@ def screened(
     xp = namespace(labels)
     if labels.dtype == bool:  # some libraries store True as 255
         labels = xp.where(labels, np.uint8(1), np.uint8(0))
+    if jnp.issubdtype(labels.dtype, jnp.integer) and labels.dtype.kind not in "iu":
+        labels = labels.astype(np.int8)  # of four bits or two
     ranked = labels.astype(real) if _ranked_as_real(labels.dtype) else labels
     kept = xp.ones(labels.shape, bool)
     if screen.where is not None:
@@ -292,7 +294,7 @@ def _flipped(bits: Array) -> Array:
 
 def _unkeyed(keys: Array, real: np.dtype) -> Array:
     largest = np.finfo(real).max.view(keys.dtype)  # beyond it lie the keys of empty runs
-    return _flipped(keys.clip(-largest, largest)).view(real)
+    return _flipped(keys.clip(~largest, largest)).view(real)
 
 
 def _powers(z: Array, order: int) -> list[Array]:

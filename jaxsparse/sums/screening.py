@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxsparse.kernels.power_sums import Runs, Screen
+from jaxsparse.kernels.power_sums import Array, Runs, Screen, namespace
 from jaxsparse.sums.provenance import UNBOUNDED, Bounds
 from jaxsparse.sums.state import INVALID, OMITTED, PowerSums, Unpacked, check_state, pack, unpack
 from jaxsparse.sums.wide import LOWEST
@@ -27,23 +27,38 @@ def screen_of(bounds: Bounds | None, dtype: Any = np.float64, where: Any = None)
         valid = False
     if not valid:
         raise ValueError(f"bounds must be two numbers (low, high) with low < high, got {bounds!r}")
-    if traced:
-        return Screen((jnp.asarray(low), jnp.asarray(high)), where)
-    return Screen(tuple(_as_labels(np.array([low, high]), np.dtype(dtype))), where)
+    ends = (np.float64(end) if isinstance(end, float) else end for end in (low, high))
+    return Screen(_as_labels(*ends, dtype=np.dtype(dtype)), where)
 
 
 def known_bounds(bounds: Bounds | None) -> Bounds:
     return UNBOUNDED if bounds is None else (float(bounds[0]), float(bounds[1]))
 
 
-def _as_labels(ends: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _as_labels(*ends: Array, dtype: np.dtype) -> tuple[Array, Array]:
     """Round bounds once, so that every path draws the line at the same label."""
-    if dtype.kind in "iu" and dtype.itemsize == 4:  # which float32 cannot tell apart
-        limits = np.iinfo(dtype)
-        low, high = max(np.ceil(ends[0]), limits.min), min(np.floor(ends[1]), limits.max)
-        return np.array([low, high] if low <= high else [1, 0], dtype.type)
-    with np.errstate(over="ignore"):
-        return ends if dtype.itemsize >= 8 else ends.astype(np.float32)
+    if dtype.kind not in "iu" or dtype.itemsize != 4:
+        with np.errstate(over="ignore"):
+            low, high = (end.astype(float if dtype.itemsize >= 8 else np.float32) for end in ends)
+        return low, high
+    # These labels are compared as integers, as float32 cannot tell them apart.
+    low, _, too_high = _nearest(namespace(ends[0]).ceil(ends[0]), dtype)
+    high, too_low, _ = _nearest(namespace(ends[1]).floor(ends[1]), dtype)
+    xp, none = namespace(too_high | too_low), too_high | too_low
+    return xp.where(none, dtype.type(1), low)[()], xp.where(none, dtype.type(0), high)[()]
+
+
+def _nearest(whole: Array, dtype: np.dtype) -> tuple[Array, Array, Array]:
+    """Return the nearest integer of this dtype, and whether `whole` is under or over its range."""
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if jnp.issubdtype(whole.dtype, jnp.integer):
+        least, most = max(least, np.iinfo(whole.dtype).min), min(most, np.iinfo(whole.dtype).max)
+        least, most = np.array([least, most], whole.dtype)
+        over = whole > most
+    else:
+        whole = whole.astype(jnp.promote_types(whole.dtype, np.float32))
+        least, most, over = *np.array([least, most], whole.dtype), ~(whole < most + 1.0)
+    return whole.clip(least, most).astype(dtype), ~(whole >= least), over
 
 
 def check_mask(where: Any, shape: tuple[int, ...]) -> Any:

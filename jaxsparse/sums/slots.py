@@ -57,20 +57,22 @@ def traced(a: Groups, b: Groups, slots: tuple[jax.Array, jax.Array], size: int) 
         return jnp.concatenate([*words(part), jnp.broadcast_to(numbers, (1, len(own), *channels))])
 
     def by_scatter(a: Groups, b: Groups, slots: tuple[jax.Array, jax.Array]) -> Groups:
-        # XLA wakes other threads, which takes longer than a small batch, if more than nine kernels
-        # are ready at once. Made whole first, b's fields are few, and join the table in one.
-        high, peaks = jax.lax.optimization_barrier((b.sums.high, b.peaks))
-        b = Groups(b.sums._replace(high=high), b.tallies, peaks)
         both = _split(each(lambda *both: jnp.concatenate(both, axis=1), words(a), words(b)), order)
         both = _scattered(both, jnp.concatenate([slots[0], slots[1] + size]), 2 * size)
         a, b = (Groups(*(take(f, cut) for f in both)) for cut in (np.s_[:, :size], np.s_[:, size:]))
         return Groups(a.sums + b.sums, a.tallies + b.tallies, wide.greater(a.peaks, b.peaks))
 
+    def by_few_kernels(a: Groups, b: Groups, slots: tuple[jax.Array, jax.Array]) -> Groups:
+        # XLA wakes other threads, which takes longer than a small batch, if more than nine kernels
+        # are ready at once. Made whole first, b's fields are few, and join the table in one.
+        high, peaks = jax.lax.optimization_barrier((b.sums.high, b.peaks))
+        return by_scatter(a, Groups(b.sums._replace(high=high), b.tallies, peaks), slots)
+
     def by_masks(a: Groups, b: Groups, slots: tuple[jax.Array, jax.Array]) -> Groups:
         return _split(_masked([*map(numbered, (a, b), slots)], size), order)
 
     # On an accelerator each scatter takes several kernels, and adds in no fixed order.
-    quick = by_scatter if jax.default_backend() == "cpu" else by_masks
+    quick = by_few_kernels if jax.default_backend() == "cpu" else by_masks
     return fusion.differentiated_as(by_scatter, quick)(a, b, slots)
 
 

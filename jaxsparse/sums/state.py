@@ -328,6 +328,8 @@ def check_state(state: object) -> None:
         raise TypeError(
             f"expected PowerSums, as from init or accumulate, got {type(state).__name__}"
         )
+    if (dtype := state.group_high.dtype).itemsize < 4:
+        raise TypeError(f"these sums were cast to {dtype}, which loses them: keep them in float32")
 
 
 def check_order(order: object) -> int:

@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxsparse.kernels import fusion
 from jaxsparse.kernels.power_sums import Array, namespace
 
 LOWEST = float(np.finfo(np.float32).min)  # stands for the maximum of nothing
@@ -76,21 +75,19 @@ class Count(NamedTuple):
         return Count(self.high + high + carried.high, carried.low)
 
     def disguised(self) -> Wide:
-        """Return the words' bits as normal float32 numbers, so that they can lie among reals."""
-        return Wide(*((word + _NORMAL).view(np.float32) for word in self))
+        """Return float32 words, to lie among reals. The high one fits only as a float's bits."""
+        return Wide((self.high + _NORMAL).view(np.float32), self.low.astype(np.float32))
 
     @classmethod
     def revealed(cls, words: Wide) -> "Count":
-        """Undo `disguised`."""
-        return cls(*(word.view(np.int32) - _NORMAL for word in words))
+        """Undo `disguised`. Words that were zeroed or widened keep their meaning."""
+        bits = words.high.astype(np.float32).view(np.int32)
+        return cls(namespace(bits).maximum(bits - _NORMAL, 0), words.low.astype(np.int32))
 
     def __rshift__(self, bits: Array) -> Array:
         """Return the low 32 bits of the quotient by 2^bits."""
         up, down = jnp.maximum(_LOW_BITS - bits, 0), jnp.maximum(bits - _LOW_BITS, 0)
         return (self.high << up >> down) + (self.low >> (_LOW_BITS - up))
-
-
-_NOTHING = Wide(np.float32(LOWEST), np.float32(0))
 
 
 def is_pair(value: object) -> bool:
@@ -141,12 +138,6 @@ def greater(a: Array, b: Array) -> Array:
     if not isinstance(a, Wide):
         return namespace(a).maximum(a, b)
     return choose((a.high > b.high) | ((a.high == b.high) & (a.low >= b.low)), a, b)
-
-
-def greatest(values: Array, axis: int) -> Array:
-    if not isinstance(values, Wide):
-        return values.max(axis, initial=LOWEST)
-    return fusion.reduce(values, _NOTHING, greater, (axis,))
 
 
 def bit_length(count: Array) -> Array:
