@@ -172,7 +172,7 @@ class PowerSums(_Leaves):
         """Return one of the tallies, for all groups together."""
         traced, place = is_traced(self), (*[slice(None)] * mapped_axes(self), row - 4)
         rows = Wide(*(word[place] if traced else _fetched_row(word, place) for word in self[:2]))
-        words = [word.sum(axis=mapped_axes(self)) for word in Count.revealed(rows)]
+        words = [word.sum(axis=mapped_axes(self)) for word in _tallies(rows)]
         if traced and not jax.enable_x64.value:
             return wide.rough(Count(*words) + 0)
         total = wide.whole(Count(*words))
@@ -241,7 +241,7 @@ def unpack(state: PowerSums, traced: type[np.floating] | None = None) -> Unpacke
     )
     facts, seen = jax.lax.stop_gradient(facts) if traced else facts, Count(*seen)
     reals, pairs = Wide(*(word[:-4] for word in words)), Wide(facts[:5], facts[5:10])
-    tallies, plain = Count.revealed(Wide(*(word[-4:] for word in words))), facts[10:_FACTS]
+    tallies, plain = _tallies(Wide(*(word[-4:] for word in words))), facts[10:_FACTS]
     if traced is not np.float32:
         reals, pairs = (pair.high.astype(np.float64) + pair.low for pair in (reals, pairs))
         plain = plain.astype(np.float64)
@@ -341,6 +341,17 @@ def check_groups(groups: object) -> int:
     if number.bit_count() > 1:
         raise ValueError(f"groups must be a power of two from 1 to {GROUPS}, got {groups!r}")
     return number
+
+
+def _tallies(words: Wide) -> Count:
+    """Read disguised tallies from leaves that a caller may have zeroed, or cast and cast back."""
+    xp, none = namespace(words.high), Count(np.int32(0), np.int32(0)).disguised()
+    tallies = Count.revealed(
+        wide.each(lambda w, z: xp.where(w == 0, z, w.astype(z.dtype)), words, none)
+    )
+    if xp is np and tallies.high.min(initial=0) < 0:
+        raise ValueError("these sums were rounded to 16 bits or altered: keep them in float32")
+    return tallies
 
 
 def _channels_last(leaf: Array, own: int, mapped: int) -> Array:

@@ -18,7 +18,8 @@ from jaxsparse.kernels.power_sums import Array, namespace
 
 LOWEST = float(np.finfo(np.float32).min)  # stands for the maximum of nothing
 _LOW_BITS = 24  # leaves room to add 127 low words in an int32
-_NORMAL = 2**23  # the bits of the least normal float32; devices flush smaller ones to zero
+# A disguised zero is a normal float32, as devices flush smaller ones, and odd, so rounding shows.
+_ZERO = 2**23 + 1
 MAX_COUNT = 2 ** (31 + _LOW_BITS) - 1
 
 
@@ -75,14 +76,13 @@ class Count(NamedTuple):
         return Count(self.high + high + carried.high, carried.low)
 
     def disguised(self) -> Wide:
-        """Return float32 words, to lie among reals. The high one fits only as a float's bits."""
-        return Wide((self.high + _NORMAL).view(np.float32), self.low.astype(np.float32))
+        """Return the words' bits as normal float32 numbers, so that they can lie among reals."""
+        return Wide(*((word + _ZERO).view(np.float32) for word in self))
 
     @classmethod
     def revealed(cls, words: Wide) -> "Count":
-        """Undo `disguised`. Words that were zeroed or widened keep their meaning."""
-        bits = words.high.astype(np.float32).view(np.int32)
-        return cls(namespace(bits).maximum(bits - _NORMAL, 0), words.low.astype(np.int32))
+        """Undo `disguised`."""
+        return cls(*(word.view(np.int32) - _ZERO for word in words))
 
     def __rshift__(self, bits: Array) -> Array:
         """Return the low 32 bits of the quotient by 2^bits."""

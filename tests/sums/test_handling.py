@@ -38,6 +38,8 @@ def test_a_widened_state_is_the_same(update):
 def test_a_narrowed_state_is_refused():
     with pytest.raises(TypeError, match="cast to bfloat16"):
         js.update(cast(js.accumulate(LABELS, 4), jnp.bfloat16), LABELS)
+    with pytest.raises(ValueError, match="rounded to 16 bits"):
+        js.moments(cast(cast(js.accumulate(LABELS, 4), jnp.bfloat16), np.float32))
 
 
 @pytest.mark.parametrize(

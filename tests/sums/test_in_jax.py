@@ -35,7 +35,7 @@ def test_moments_cumulants_and_count_under_jit_and_vmap():
 
 
 def test_a_traced_count_does_not_wrap():
-    sums = js.accumulate([1.0, 2.0])
+    sums = js.update(js.init(), [1.0, 2.0])
     for _ in range(33):
         sums = js.merge(sums, sums)
     assert jax.jit(lambda sums: sums.count)(sums) == 2.0**34
