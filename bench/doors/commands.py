@@ -28,8 +28,8 @@ def commands(folder: Path) -> Iterator[Door]:
     lines = [
         "--help",
         "demo",
-        f"simulate {_WEIGHTS} -o out.npy",
-        f"simulate {_WEIGHTS} -o out.csv",
+        f"simulate {_WEIGHTS} -o out.npy --force",
+        f"simulate {_WEIGHTS} -o out.csv --force",
         f"plan -k 3 {_MODEL}",
         "accumulate y.npy -o out.sums",
         "merge a.sums b.sums -o out.sums",

@@ -80,7 +80,7 @@ def sums(folder: Path) -> Iterator[Door]:
         state = js.accumulate(y)
         yield Door(f"`init`, {name}", partial(js.init, 16, shape))
         yield Door(f"`update` outside jit, 1,000 rows, {name}", partial(js.update, state, y))
-        yield Door(f"`merge`, {name}", partial(js.merge, state, state))
+        yield Door(f"`merge`, {name}", partial(js.merge, state, js.accumulate(-y)))
         yield Door(f"`moments`, {name}", partial(js.moments, state))
         yield Door(f"`cumulants`, {name}", partial(js.cumulants, state))
         np.savez(plain, *jax.tree.leaves(state))

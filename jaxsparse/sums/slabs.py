@@ -24,6 +24,10 @@ def slabs_of(order: int, shape: tuple[int, ...], groups: int) -> list[Slab]:
     return [slice(start, start + width) for start in range(0, channels, width)]
 
 
+def slabs_for(sums: PowerSums) -> list[Slab]:
+    return [None] if mapped_axes(sums) else slabs_of(sums.order, sums.shape, sums.groups)
+
+
 def cut(array: np.ndarray, slab: Slab, shape: tuple[int, ...]) -> np.ndarray:
     """Return a slab of an array whose last axes are those of the channels."""
     if slab is None:
@@ -54,7 +58,5 @@ def assembled(parts: Iterable[PowerSums], shape: tuple[int, ...]) -> PowerSums:
 
 def by_slabs(function: Callable[..., PowerSums], *states: PowerSums) -> PowerSums:
     """Return `function(*states)`, which must treat each channel by itself, without provenance."""
-    first = states[0]
-    slabs = [None] if mapped_axes(first) else slabs_of(first.order, first.shape, first.groups)
-    parts = (function(*(cut_sums(each, slab) for each in states)) for slab in slabs)
-    return assembled(parts, first.shape)
+    parts = (function(*(cut_sums(each, slab) for each in states)) for slab in slabs_for(states[0]))
+    return assembled(parts, states[0].shape)

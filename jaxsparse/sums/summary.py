@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsparse.kernels.bell import moments_to_cumulants
 from jaxsparse.kernels.power_sums import Array, namespace
-from jaxsparse.sums import algebra, frames, wide
+from jaxsparse.sums import algebra, frames, slabs, wide
 from jaxsparse.sums.screening import NanPolicy, apply_nan_policy, check_nan_policy
 from jaxsparse.sums.state import INVALID, KEPT, PowerSums, Unpacked, is_traced, lenient, unpack
 
@@ -65,7 +65,10 @@ def _read(sums: PowerSums, nan_policy: NanPolicy, bell: bool) -> Array:
     check_nan_policy(nan_policy)
     if is_traced(sums):
         return _traced(sums, nan_policy == "omit", bell)
-    return _statistics(unpack(apply_nan_policy(sums, nan_policy)), True, bell)
+    sums = apply_nan_policy(sums, nan_policy)
+    cuts = slabs.slabs_for(sums)
+    parts = [_statistics(unpack(slabs.cut_sums(sums, slab)), True, bell) for slab in cuts]
+    return np.concatenate(parts).reshape(*sums.shape, -1)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))

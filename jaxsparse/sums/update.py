@@ -64,6 +64,7 @@ def update(
     if len(labels) == 0:
         return sums
     if is_traced((sums, labels, screen)):
+        programs.note_start()
         # Constants keep their own dtype, which JAX would round.
         with jax.enable_x64(jax.enable_x64.value or real is np.float64):
             return _traced_update(

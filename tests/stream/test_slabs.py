@@ -38,13 +38,14 @@ def test_every_route_agrees(shape, tmp_path, monkeypatch):
             js.accumulate(labels)
 
     expected = [*routes("whole")]
+    moments = [js.moments(whole) for whole in expected]
     narrow_slabs(monkeypatch)
     assert len(slabs.slabs_of(4, shape, 64)) == 3
-    for found, whole in zip(routes("slabs"), expected, strict=True):
+    for found, whole, own in zip(routes("slabs"), expected, moments, strict=True):
         assert np.array_equal(unpack(found).tallies, unpack(whole).tallies)
         assert np.array_equal(unpack(found).head, unpack(whole).head)
         assert found.provenance.bounds == whole.provenance.bounds
-        np.testing.assert_allclose(js.moments(found), js.moments(whole), 1e-9)
+        np.testing.assert_allclose(js.moments(found), own, 1e-9)
 
 
 def test_a_pass_and_a_merge_take_a_small_multiple_of_the_state(tmp_path, monkeypatch):
