@@ -106,8 +106,8 @@ def files(folder: Path) -> Iterator[Door]:
         np.save(path, array)
         yield door(f"`.npy`, 32 MiB{name}", path, "np.load", partial(np.load, path))
     parts = [folder / f"part{number}.npy" for number in range(500)]
-    for part in parts:
-        np.save(part, y[:2000])
+    for part, piece in zip(parts, y[: 10**6].reshape(500, -1), strict=True):
+        np.save(part, piece)
     yield door("500 small `.npy`", folder / "part*.npy", "np.load", lambda: [*map(np.load, parts)])
     few = np.rint(20 * y[: 2**19]).astype(np.int16)
     for suffix, module in ("gz", gzip), ("bz2", bz2), ("xz", lzma):
