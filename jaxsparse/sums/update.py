@@ -65,6 +65,8 @@ def update(
         return sums
     if is_traced((sums, labels, screen)):
         programs.note_start()
+        if not labels.dtype.isnative:
+            labels = labels.astype(labels.dtype.newbyteorder())
         # Constants keep their own dtype, which JAX would round.
         with jax.enable_x64(jax.enable_x64.value or real is np.float64):
             return _traced_update(

@@ -84,3 +84,7 @@ def test_the_lowest_float_is_a_label(update):
 def test_labels_of_four_bits(update):
     labels = np.arange(-8, 8).repeat(3)
     assert_sums_of(update(js.init(4), labels.astype(jnp.int4)), labels)
+
+
+def test_byte_swapped_constants_under_jit():
+    assert_sums_of(jax.jit(lambda sums: js.update(sums, LABELS.astype(">f4")))(js.init(4)), LABELS)
