@@ -4,10 +4,11 @@ import dataclasses
 from typing import Any
 
 from jaxsparse.names import listing
-from jaxsparse.sources import ReadOptions, Source, open_source
+from jaxsparse.sources import Reader as Source
+from jaxsparse.sources import ReadOptions, open_source
 from jaxsparse.sources.cells import is_date
 from jaxsparse.sources.columns import leaving_out
-from jaxsparse.sources.objects import IterableSource
+from jaxsparse.sources.objects import IterableReader as IterableSource
 from jaxsparse.store import archive
 from jaxsparse.stream.parts import listed_parts
 from jaxsparse.sums.provenance import Provenance, file_origins

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from jaxsparse.recovery.results import ChannelRecoveries, Found
-from jaxsparse.sources import Batch, Reading, ReadOptions, Source, open_source
-from jaxsparse.sources.memory import ArraySource
+from jaxsparse.sources import Batch, Reading, ReadOptions, open_source
+from jaxsparse.sources import Reader as Source
+from jaxsparse.sources.memory import ArrayReader as ArraySource
 
 
 class Rows:

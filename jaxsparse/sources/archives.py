@@ -14,7 +14,7 @@ from jaxsparse.names import listing
 from .base import Batch
 from .binary import npy_packing, read_packed
 from .columns import Column, select
-from .file import File, FileSource, reading
+from .file import File, FileReader, reading
 from .options import ReadOptions
 from .prefetch import batch_rows
 
@@ -22,7 +22,7 @@ Handle = TypeVar("Handle")
 Entry = tuple[Column, tuple[int, ...]]
 
 
-class Archive(FileSource, Generic[Handle]):
+class Archive(FileReader, Generic[Handle]):
     """One array of the file with all its axes, or several vectors side by side as channels."""
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
@@ -57,7 +57,7 @@ class Archive(FileSource, Generic[Handle]):
             yield from map(self.chosen.assemble, zip(*readers, strict=True))
 
 
-class NpzSource(Archive[zipfile.ZipFile]):
+class NpzReader(Archive[zipfile.ZipFile]):
     """Streams its members, where `np.load` would bring a whole array into memory."""
 
     def open(self) -> zipfile.ZipFile:

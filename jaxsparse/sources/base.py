@@ -13,7 +13,7 @@ from .columns import Selection, numbered
 Batch = Any
 
 
-class Source(abc.ABC):
+class Reader(abc.ABC):
     """A stream of batches whose axis 0 counts labels (or rows)."""
 
     name: str = "the source"  # in messages
@@ -67,13 +67,13 @@ class Source(abc.ABC):
             yield batch
 
 
-class Pool(Source):
+class Pool(Reader):
     """Several sources, one after another, whose columns agree."""
 
     _named: Reading | None = None  # of the first part that names its columns
     _left_out: Sequence[str] = ()
 
-    def _admit(self, part: Source) -> None:
+    def _admit(self, part: Reader) -> None:
         reading = part.reading
         if self._named:
             self._named.heading().require_same(reading.heading())
@@ -85,7 +85,7 @@ class Pool(Source):
     def reading(self) -> Reading:
         return dataclasses.replace(super().reading, left_out=tuple(self._left_out))
 
-    def _drain(self, part: Source, batches: Iterable[Batch]) -> Iterator[tuple[str, Batch]]:
+    def _drain(self, part: Reader, batches: Iterable[Batch]) -> Iterator[tuple[str, Batch]]:
         yield from ((part.name, batch) for batch in batches)
         self._skipped += part._skipped
         self._preamble += part._preamble

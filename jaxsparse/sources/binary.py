@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike
 
 from .base import Batch, drop_rows
 from .columns import require_real
-from .file import File, FileSource, reading
+from .file import File, FileReader, reading
 from .memory import select_in_array, take
 from .options import ReadOptions
 from .prefetch import batch_rows, reused_buffers
@@ -166,7 +166,7 @@ def _by_column(
             yield batch
 
 
-class PackedSource(FileSource):
+class PackedReader(FileReader):
     """An array that fills a file."""
 
     def __init__(self, file: File, options: ReadOptions, rows: bool, packing: Packing) -> None:
@@ -186,16 +186,16 @@ class PackedSource(FileSource):
             yield from (take(batch, self.selection) for batch in batches)
 
 
-def open_npy(file: File, options: ReadOptions, rows: bool) -> FileSource:
+def open_npy(file: File, options: ReadOptions, rows: bool) -> FileReader:
     """Open a `.npy` file. Object arrays are refused, so nothing is ever unpickled."""
-    return PackedSource(file, options, rows, npy_packing(file.head, file.name))
+    return PackedReader(file, options, rows, npy_packing(file.head, file.name))
 
 
-def open_raw(file: File, options: ReadOptions, rows: bool) -> FileSource:
+def open_raw(file: File, options: ReadOptions, rows: bool) -> FileReader:
     """Open a file of bare values of `options.dtype`."""
     dtype = _parse_dtype(options.dtype)
     row_shape = () if options.channels is None else (options.channels,)
-    return PackedSource(file, options, rows, Packing(dtype, None, row_shape, options.offset))
+    return PackedReader(file, options, rows, Packing(dtype, None, row_shape, options.offset))
 
 
 def _parse_dtype(given: DTypeLike | None) -> np.dtype:

@@ -12,7 +12,7 @@ import numpy as np
 from jaxsparse.names import fold
 from jaxsparse.reading import Reading
 
-from .base import Batch, Source
+from .base import Batch, Reader
 from .columns import choice_needed, find, numbered
 from .formats import Concatenation, holds_arrays
 from .objects import open_source
@@ -22,10 +22,10 @@ from .paths import expand_paths
 _RULE = "by must give a whole number for each row"
 
 
-class Classed(Source):
+class Classed(Reader):
     """A source of labels. `classes(n)` gives those of the next n rows that it has yielded."""
 
-    def __init__(self, labels: Source) -> None:
+    def __init__(self, labels: Reader) -> None:
         self._labels, self.name, self.length = labels, labels.name, labels.length
         self.repeatable, self.is_piped = labels.repeatable, labels.is_piped
         self._waiting: collections.deque[np.ndarray] = collections.deque()
@@ -114,7 +114,7 @@ def _names_files(text: str) -> bool:
 class _Beside(Classed):
     """Two sources, read in step."""
 
-    def __init__(self, labels: Source, classes: Source) -> None:
+    def __init__(self, labels: Reader, classes: Reader) -> None:
         super().__init__(labels)
         self._classes, self._pairs = classes, [(labels, classes)]
         files = [each.parts for each in (labels, classes) if isinstance(each, Concatenation)]

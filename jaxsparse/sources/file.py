@@ -11,7 +11,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from . import compression, ending
-from .base import Batch, Source, drop_rows
+from .base import Batch, Reader, drop_rows
 from .options import ReadOptions
 from .paths import STDIN
 from .pipe import Pipe
@@ -89,7 +89,7 @@ def reading(place: str, *library_errors: type[Exception]) -> Iterator[None]:
         ) from error
 
 
-class FileSource(Source):
+class FileReader(Reader):
     """One file. Subclasses check it in `__init__` and read it in `read`."""
 
     library_errors: tuple[type[Exception], ...] = ()

@@ -11,7 +11,7 @@ import numpy as np
 from jaxsparse import checks
 
 from . import cells
-from .base import Batch, Source, drop_rows
+from .base import Batch, Reader, drop_rows
 from .columns import Column, Selection, is_by_name, select
 from .memory import as_array, content_digest, is_instance
 from .options import ReadOptions
@@ -20,7 +20,7 @@ from .prefetch import batch_rows
 Scan = Callable[[], Iterable[Sequence[Batch]]]
 
 
-class FrameSource(Source):
+class FrameReader(Reader):
     """A table whose chosen columns `scan` yields, as a list of vectors for each piece."""
 
     def __init__(self, name: str, chosen: Selection, scan: Scan, length: int | None) -> None:
@@ -46,7 +46,7 @@ class FrameSource(Source):
         return None if self.length is None else content_digest(self.batches())
 
 
-def open_frame(value: Any, options: ReadOptions, rows: bool, name: str) -> Source | None:
+def open_frame(value: Any, options: ReadOptions, rows: bool, name: str) -> Reader | None:
     """Open a table or a single column, or return None if `value` is neither."""
     # A lone column is a vector whatever `rows` says, as a one-dimensional array is.
     if is_instance(value, "pyarrow", "Array", "ChunkedArray"):
@@ -77,7 +77,7 @@ def _arrow() -> ModuleType:
 
 def _open_columns(
     items: Iterable[tuple[object, Any]], options: ReadOptions, rows: bool, name: str
-) -> Source:
+) -> Reader:
     named = [(str(i if key in (None, "") else key), part) for i, (key, part) in enumerate(items, 1)]
     columns, parts, by_name = [], [], is_by_name(options, [key for key, _ in named])
     for key, part in named:
@@ -98,7 +98,7 @@ def _open_columns(
     shapes = sorted({vector.shape for vector in vectors})
     if chosen.is_matrix and (len(shapes) > 1 or len(shapes[0]) > 1):
         raise ValueError(f"the columns of {name} must be vectors of one length, got {shapes}")
-    return FrameSource(name, chosen, lambda: [vectors], shapes[0][0])
+    return FrameReader(name, chosen, lambda: [vectors], shapes[0][0])
 
 
 def _is_arrow(part: object) -> bool:
@@ -117,7 +117,7 @@ def _describe(key: str, part: Any) -> Column:
     return column
 
 
-def _open_stream(table: Any, options: ReadOptions, rows: bool, name: str) -> Source:
+def _open_stream(table: Any, options: ReadOptions, rows: bool, name: str) -> Reader:
     arrow, pa, unread = _arrow(), importlib.import_module("pyarrow"), None
     length = getattr(table, "num_rows", None)
     if _is_query(table):
@@ -142,6 +142,6 @@ def _open_stream(table: Any, options: ReadOptions, rows: bool, name: str) -> Sou
     def vectors() -> Iterator[list[np.ndarray]]:
         return (arrow.vectors(chosen, piece, name) for piece in scan(chosen.indices))
 
-    source = FrameSource(name, chosen, vectors, length)
+    source = FrameReader(name, chosen, vectors, length)
     source.repeatable = unread is None
     return source

@@ -20,7 +20,7 @@ from .prefetch import reused_buffers
 _MOST_NESTED = 16  # virtual datasets within one another; more are taken for a loop
 
 
-class Hdf5Source(Archive[h5py.File]):
+class Hdf5Reader(Archive[h5py.File]):
     """Datasets go by their paths, and the fields of a compound dataset by "path/field"."""
 
     library_errors = (RuntimeError, KeyError)

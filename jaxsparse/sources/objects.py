@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .base import Batch, Pool, Source, drop_rows, same_channels
+from .base import Batch, Pool, Reader, drop_rows, same_channels
 from .formats import open_files
 from .frames import open_frame
-from .memory import ArraySource, content_digest
+from .memory import ArrayReader, content_digest
 from .options import ReadOptions
 from .paths import expand_paths
 
@@ -21,12 +21,14 @@ _SCALARS = (numbers.Number, np.bool_)
 _PATHS = (str, os.PathLike)
 
 
-def open_source(source: Any, options: ReadOptions | None = None, *, rows: bool = False) -> Source:
-    """Open anything that holds labels as a `Source`.
+def open_source(
+    source: object, options: ReadOptions | None = None, *, rows: bool = False
+) -> Reader:
+    """Open anything that holds labels as a `Reader`.
 
     Args:
         source: An array, a list of numbers, a table, an iterable of batches, a path, a pattern,
-            a list of paths, or "-" for standard input. A `Source` is returned as it is.
+            a list of paths, or "-" for standard input. A `Reader` is returned as it is.
         options: How to read files, and which columns to take.
         rows: Take a table's columns of numbers as one matrix, and accept SciPy sparse matrices.
 
@@ -34,20 +36,21 @@ def open_source(source: Any, options: ReadOptions | None = None, *, rows: bool =
     [[2], [3]]
     """
     options = options or ReadOptions()
-    if isinstance(source, Source):
+    if isinstance(source, Reader):
         return source
     source = [source] if isinstance(source, _PATHS) else source
-    is_list = isinstance(source, list | tuple)
-    if is_list and source and all(isinstance(item, _PATHS) for item in source):
+    if isinstance(source, list | tuple) and source and all(isinstance(i, _PATHS) for i in source):
         if not options.stack:
             return open_files(source, options, rows)
         source = [*map(Path, expand_paths(source))]
     if frame := open_frame(source, options, rows, "the table"):
         return frame
-    if hasattr(source, "shape") or (is_list and not _holds_batches(source)):
-        return ArraySource(source, options, rows, "the source")
+    if hasattr(source, "shape") or (
+        isinstance(source, list | tuple) and not _holds_batches(source)
+    ):
+        return ArrayReader(source, options, rows, "the source")
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | AbstractSet):
-        return IterableSource(source, options, rows)
+        return IterableReader(source, options, rows)
     raise TypeError(
         "the source must be an array, a table, an iterable of batches or a path, "
         f"got {repr(source)[:60]}"
@@ -74,7 +77,7 @@ def _as_row(item: object, batches: Iterator[tuple[str, Batch]], name: str) -> Ba
     return row if _is_scalar(item) or getattr(item, "ndim", None) == 0 else row[None]
 
 
-class IterableSource(Pool):
+class IterableReader(Pool):
     """Batches from the caller. It is never read ahead, as it may reuse its buffers."""
 
     def __init__(self, items: Iterable[Any], options: ReadOptions, rows: bool) -> None:
@@ -114,7 +117,7 @@ class IterableSource(Pool):
             else:
                 yield from run
 
-    def _open(self, item: Any, name: str) -> Source:
+    def _open(self, item: Any, name: str) -> Reader:
         if isinstance(item, os.PathLike):
             return open_files([item], self.options, self.rows)
         if isinstance(item, list | tuple) and _holds_batches(item):
@@ -123,7 +126,7 @@ class IterableSource(Pool):
                 "yield one array at a time"
             )
         frame = open_frame(item, self.options, self.rows, name)
-        return frame or ArraySource(item, self.options, self.rows, name)
+        return frame or ArrayReader(item, self.options, self.rows, name)
 
     def fingerprint(self) -> str | None:
         # Any other iterable, such as a loader that shuffles, may differ from pass to pass.

@@ -2,11 +2,33 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Literal, TypedDict, get_args
 
 from jaxsparse import checks
 
-FORMATS = ("npy", "npz", "raw", "parquet", "hdf5", "mat", "wav", "text")
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Format = Literal["npy", "npz", "raw", "parquet", "hdf5", "mat", "wav", "text"]
+FORMATS: tuple[Format, ...] = get_args(Format)
+Columns = str | int | Sequence[str | int]
+
+
+class ReadKeywords(TypedDict, total=False):
+    """The fields of `ReadOptions` as a function's keywords, or a whole set of them as `options`."""
+
+    dtype: "DTypeLike | None"
+    column: Columns | None
+    decimal: str
+    delimiter: str | None
+    header: bool | None
+    skip_rows: int | None
+    channels: int | None
+    offset: int
+    format: Format | None
+    stack: bool
+    all_columns: bool
+    options: "ReadOptions | None"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,15 +52,15 @@ class ReadOptions:
         all_columns: Tables: where several columns could be meant, take them all as channels.
     """
 
-    dtype: Any = None
-    column: str | int | Sequence[str | int] | None = None
+    dtype: "DTypeLike | None" = None
+    column: Columns | None = None
     decimal: str = "."
     delimiter: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
     channels: int | None = None
     offset: int = 0
-    format: str | None = None
+    format: Format | None = None
     stack: bool = dataclasses.field(default=False, repr=False)  # no reader of a file sees it
     all_columns: bool = dataclasses.field(default=False, repr=False)  # it only lifts a refusal
 
@@ -60,7 +82,7 @@ class ReadOptions:
         checks.whole_number("offset", self.offset, 0)
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> "ReadOptions":
+    def of(cls, keywords: Mapping[str, object]) -> "ReadOptions":
         """Gather a function's spare keywords: the fields, or a whole set of them as `options`."""
         fields, known = dict(keywords), [field.name for field in dataclasses.fields(cls)]
         base = fields.pop("options", None) or cls()
@@ -71,7 +93,7 @@ class ReadOptions:
                 f"unknown keyword {unknown[0]!r}: it is neither an argument of this function "
                 f"nor a reading option ({', '.join(known)})"
             )
-        return dataclasses.replace(base, **fields)
+        return dataclasses.replace(base, **fields)  # type: ignore[arg-type]  # checked on creation
 
     @property
     def columns(self) -> tuple[str | int, ...]:

@@ -16,7 +16,7 @@ from . import arrow, cells
 from .base import Batch, drop_rows
 from .columns import select
 from .faults import NUMBER_AMONG_WORDS, Inspector
-from .file import File, FileSource
+from .file import File, FileReader
 from .layout import find_layout
 from .options import ReadOptions
 from .prefetch import map_ahead
@@ -27,7 +27,7 @@ _MOST_WORKERS = 16
 _TAIL_BYTES = 2**16
 
 
-class TextSource(FileSource):
+class TextReader(FileReader):
     """Values are float64, with True as 1. An empty cell or "NA" is NaN; a bad cell is an error."""
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from jaxsparse.sources import Source
+from jaxsparse.sources import Reader as Source
 from jaxsparse.store import archive, saved
 from jaxsparse.store.output import PathLike, remove_drafts
 from jaxsparse.sums.state import PowerSums

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxsparse.sources import Classed, Source
+from jaxsparse.sources import Classed
+from jaxsparse.sources import Reader as Source
 from jaxsparse.sources.base import Batch
 from jaxsparse.sources.memory import content_digest
 from jaxsparse.sums import classes, host, screening, slabs, state, traits

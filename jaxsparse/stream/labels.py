@@ -26,7 +26,7 @@ class Labels:
         self._options = sources.ReadOptions.of(read_options)
 
     @functools.cached_property
-    def stream(self) -> sources.Source:
+    def stream(self) -> sources.Reader:
         """The labels, where `is_summed` is false."""
         if isinstance(self._source, list | tuple) and not self._source:
             return sources.open_source([])  # a host's share of no files has no columns to choose

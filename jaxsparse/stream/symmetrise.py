@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Unpack
 
 import jax
 import numpy as np
 
-from jaxsparse.sources import ReadOptions, open_source
+from jaxsparse.sources import Batch, ReadKeywords, ReadOptions, Source, open_source
 
 _BATCH_VALUES = 2**22
 
 
-def symmetrise(source: Any, **read_options: Any) -> Iterator[Any]:
+def symmetrise(source: Source, **read_options: Unpack[ReadKeywords]) -> Iterator[Batch]:
     """Yield batches of (y₀ − y₁)/√2, (y₂ − y₃)/√2, ...; a last label without a partner is dropped.
 
     For independent labels these are labels of the same w, under `laws.symmetrised(x)` and
@@ -25,7 +25,7 @@ def symmetrise(source: Any, **read_options: Any) -> Iterator[Any]:
     return _differences(open_source(source, ReadOptions.of(read_options)).batches())
 
 
-def _differences(batches: Iterator[Any]) -> Iterator[Any]:
+def _differences(batches: Iterator[Batch]) -> Iterator[Batch]:
     waiting = None
     for batch in batches:
         step = 2 * max(_BATCH_VALUES // math.prod(batch.shape[1:]), 1)
@@ -40,7 +40,7 @@ def _differences(batches: Iterator[Any]) -> Iterator[Any]:
             waiting = batch[paired:].copy()  # the source may reuse its buffer
 
 
-def _difference(first: Any, second: Any) -> Any:
+def _difference(first: Batch, second: Batch) -> Batch:
     dtype = np.result_type(first.dtype, second.dtype, np.float32)
     if isinstance(first, jax.Array):
         dtype = jax.dtypes.canonicalize_dtype(dtype)
