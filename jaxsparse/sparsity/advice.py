@@ -9,7 +9,7 @@ from jaxsparse.laws.recorded import Recorded
 from jaxsparse.printing import outward
 from jaxsparse.sparsity import covariance, power, sensitivity, series
 from jaxsparse.sparsity.batch import matvec
-from jaxsparse.sparsity.estimates import LOWER, UPPER, Estimates
+from jaxsparse.sparsity.estimates import LOWER, UPPER, Estimates, turned
 from jaxsparse.sparsity.evidence import rounding_variance
 from jaxsparse.sparsity.model import DUST, SINGLE_WEIGHTS, TINY
 from jaxsparse.sparsity.question import Question
@@ -62,12 +62,12 @@ def advise(estimates: Estimates, question: Question, error: float) -> list[Advic
     sparse_above[estimates.may_be_noise] = np.inf  # more noise would leave no w to call sparse
 
     rounding = rounding_variance(channels, question.x)
-    slacks = {
-        "noise": channels.stated_slack,
-        "rounding": channels.stated_slack + rounding,
-        "wander": fit.weighting.slack_range,
+    doubts = {
+        "noise": (channels.stated_slack, np.zeros(len(fit))),
+        "rounding": (channels.stated_slack + rounding, estimates.tilt),
+        "wander": (fit.weighting.slack_range, estimates.tilt),
     }
-    straddles = {name: _straddles(estimates, question, slack) for name, slack in slacks.items()}
+    straddles = {name: _straddles(estimates, question, *doubt) for name, doubt in doubts.items()}
     # A count is worked out from the best fit, which for many unresolved weights is a mere guess.
     credible = ~np.isnan(estimates.distance) | (question.k <= SINGLE_WEIGHTS)
     needed = np.where(straddles["wander"], np.inf, np.full((2, len(fit)), np.nan))
@@ -82,7 +82,7 @@ def advise(estimates: Estimates, question: Question, error: float) -> list[Advic
             width=estimates.interval[row, UPPER] - estimates.interval[row, LOWER],
             sparse_above=float(sparse_above[row]) if sparse_above[row] < most[row] else None,
             far_below=float(far_below[row]) if far_below[row] > least[row] else None,
-            blurred_by=next((name for name in slacks if straddles[name][row]), None),
+            blurred_by=next((name for name in doubts if straddles[name][row]), None),
             recorded=isinstance(channels.noise, Recorded),
         )
         for row in range(len(fit))
@@ -132,13 +132,16 @@ def _cause(found: _Obstacles, question: Question, total: int | None) -> tuple[st
     return "labels", f"There are too few labels for this k.{also}"
 
 
-def _straddles(estimates: Estimates, question: Question, slack_range: np.ndarray) -> np.ndarray:
-    """Say whether so much unknown noise lets the best fit's own moments give neither verdict."""
+def _straddles(
+    estimates: Estimates, question: Question, slack_range: np.ndarray, tilt: np.ndarray
+) -> np.ndarray:
+    """Say whether so much unknown noise and tilt let the fit's own moments give neither verdict."""
     model, parameters = estimates.fit.model, estimates.fit.best.parameters
     head, gaussian = parameters @ model.head(question.k), parameters @ model.gaussian
     most = parameters @ model.total - parameters[:, DUST] + gaussian + TINY
     least = most - np.minimum(gaussian, slack_range)
-    both = (1 - head / most >= question.epsilon**2) & (1 - head / least <= question.near**2)
+    both = 1 - head / most >= turned(question.epsilon, -tilt) ** 2
+    both &= 1 - head / least <= turned(question.near, tilt) ** 2
     return both | estimates.may_be_noise
 
 

@@ -9,6 +9,7 @@ from scipy import special
 
 from jaxsparse.laws import Law
 from jaxsparse.laws.recorded import Recorded
+from jaxsparse.sparsity import extremes
 from jaxsparse.sparsity.alarm import Alarm, Alarms, alarms_where
 from jaxsparse.sparsity.model import kurtosis
 from jaxsparse.sparsity.sample import Channels
@@ -22,6 +23,13 @@ _SAME = 1e-9  # in sds: labels this close are equal
 _REPEATS_MARGIN = 0.5  # of the repeats expected, as those among few values vary more than Poisson's
 _MANY_PAIRS = 1000  # of which none are equal: the labels have a density
 _REGULAR = 0.9  # the mean resultant length above which labels lie on a regular grid
+_STATE_PRECISION = 1e-14  # of an extreme, of which the state keeps 48 bits
+_FEW_DROPPED = 5  # fewer honest labels than this are lost in the moments' own errors
+_MANY_DROPPED = 0.02  # a larger share of the stream is not taken for glitches on trust
+_TOUCHING = 0.25  # of the way from the groups' median extreme to the last one
+# Where a tail thins, the outermost eighth of the groups' extremes spread about 1.3 times as wide as
+# the next three eighths. At a cut they spread 0.2 times as wide.
+_THINNING = 0.5
 _IF_NOISY = "noisy labels cannot do (if they have no noise at all, state that)"
 
 
@@ -40,6 +48,41 @@ def against_noise(channels: Channels, x: Law, level: float) -> Alarms:
         _crowded(channels, rates, _CROWDS * noise.gaussian, level),
         "the stated noise cannot do",
     )
+
+
+def against_bounds(channels: Channels, signal: np.ndarray) -> Alarms:
+    """Look for bounds that dropped honest labels. What is left of a bell curve looks sparse.
+
+    Args:
+        signal: the series of the heaviest signal that each channel may hold.
+    """
+    if not (rows := channels.dropped >= _FEW_DROPPED).any():
+        return {}
+    channels, outward = channels.take(rows), np.array([-1, 1])
+    centre, sd = channels.mean[:, None], channels.sd[:, None]
+    tops = (channels.group_extremes - centre[..., None]) * outward / sd[..., None]
+    last, eighth, median = np.quantile(tops, [1, 7 / 8, 1 / 2], axis=1)
+    limits = (channels.bounds - centre) * outward / sd
+    touching = limits - last < _TOUCHING * (last - median) + channels.grid_step[:, None]
+    # Sums that went through jit have lost their bounds, and only the edge's own shape can tell.
+    abrupt = last - eighth <= _THINNING * (eighth - median)
+    abrupt &= channels.most_noise_variance[:, None] > 0
+    cuts = np.where(np.isnan(limits), abrupt, touching).any(axis=1)
+    # A bound may also lie in a gap between two clusters of honest labels.
+    share = channels.dropped / (channels.dropped + channels.count)
+    reach = extremes.reach_of(channels, signal[rows], share / 2)
+    doubtful = (share > _MANY_DROPPED) & (limits.min(axis=1) < reach)
+
+    def alarm(one: Channels, row: int) -> Alarm:
+        reason = "the others run right up to an edge" if cuts[row] else "some w puts as many there"
+        return Alarm(
+            "clipping",
+            f"The bounds dropped {one.dropped:,} labels ({100 * share[row]:.2g}%) that may be "
+            f"honest, as {reason}. What is left can look sparse whatever w is. Widen the bounds, "
+            "or leave out the labels that you know to be bad by a mask (where=).",
+        )
+
+    return alarms_where(channels, cuts | doubtful, alarm)
 
 
 def against_repeats(channels: Channels, x: Law, level: float) -> Alarms:
@@ -112,10 +155,10 @@ def _crowded(
     (1 − exp(−r·g))^(j−1). The groups' extremes are such labels, or sparser.
     """
     tops = -np.sort(channels.group_extremes * [1, -1], axis=1) / channels.sd[:, None, None]
-    precision = np.maximum(channels.precision, 1e-14)[:, None]  # the state keeps 48 bits
+    precision = np.maximum(channels.precision, _STATE_PRECISION)[:, None]
     step = np.maximum(channels.grid_step[:, None], precision * abs(tops[:, 0]))
     step = np.maximum(step, np.finfo(float).eps)
-    gaps: list[tuple] = [(j, tops[:, 0] - tops[:, j - 1]) for j in crowds if j <= tops.shape[1]]
+    gaps = [(j, tops[:, 0] - tops[:, j - 1]) for j in crowds if j <= tops.shape[1]]
     chances = [
         (-np.expm1(-rates * (gap + step))) ** (j - 1) for j, gap in [*gaps, (channels.ties, 0)]
     ]

@@ -34,7 +34,7 @@ class Estimates(Batch):
     lower: Ends  # of the distance
     upper: Ends
     unseen: np.ndarray  # energy of dust that the upper end counts, beyond its candidate's
-    fitted_distance: np.ndarray  # whether the labels support it or not
+    tilt: np.ndarray  # the angle by which rounding of the labels may have turned w
     distance: np.ndarray
     interval: np.ndarray
     magnitudes: np.ndarray
@@ -78,14 +78,16 @@ def estimate(evidence: Evidence, k: int, error: float, magnitudes: bool = True) 
     shares = np.where(evidence.may_be_noise[:, None], [0, 1], values[:, :2])
     shares[:, UPPER] = (shares[:, UPPER] * upper_total + unseen) / (upper_total + unseen)
     fitted = np.sqrt(share * (share > _NEGLIGIBLE))
-    interval = _holding(np.sqrt(shares), fitted)
+    tilt = np.arcsin(np.minimum(evidence.shift / np.sqrt(total + TINY), 1))
+    interval = _holding(turned(np.sqrt(shares), np.outer(tilt, [-1, 1])), fitted)
     supported = np.ptp(interval, axis=1) <= WIDEST_ESTIMATE
 
     sizes = np.sqrt(energies) * fit.unit[:, None]
     size_ends = np.broadcast_to([0, np.inf], (*sizes.shape, 2))
     if magnitudes:
         pairs = values[:, _NOISE + 1 :].reshape(len(fit), slots, 2)
-        size_ends = np.sqrt(_by_rank(model, pairs, k)) * fit.unit[:, None, None]
+        size_ends = np.sqrt(_by_rank(model, pairs, k)) + np.outer(evidence.shift, [-1, 1])[:, None]
+        size_ends = np.maximum(size_ends, 0) * fit.unit[:, None, None]
         size_ends[evidence.may_be_noise, :, LOWER] = 0
     size_ends = _holding(size_ends, sizes)
 
@@ -99,7 +101,7 @@ def estimate(evidence: Evidence, k: int, error: float, magnitudes: bool = True) 
         lower=lower,
         upper=upper,
         unseen=unseen,
-        fitted_distance=fitted,
+        tilt=tilt,
         distance=np.where(supported, fitted, np.nan),
         interval=interval,
         magnitudes=np.where(supported[:, None] | (size_ends[..., LOWER] > 0), sizes, np.nan),
@@ -110,6 +112,11 @@ def estimate(evidence: Evidence, k: int, error: float, magnitudes: bool = True) 
         may_be_noise=evidence.may_be_noise,
         converged=np.logical_and.reduce(ends.found.converged.reshape(-1, each), axis=1),
     )
+
+
+def turned(distance: float | np.ndarray, angle: np.ndarray) -> np.ndarray:
+    """A distance is the sine of the angle to the nearest sparse vector. Add to that angle."""
+    return np.sin(np.clip(np.arcsin(np.minimum(distance, 1)) + angle, 0, np.pi / 2))
 
 
 def _goals(model: WeightModel, k: int, slots: int, may_be_noise: np.ndarray) -> Energies:

@@ -18,7 +18,7 @@ from jaxsparse.sparsity import covariance, guards, intervals, steadiness
 from jaxsparse.sparsity.alarm import Alarm, alarms_where
 from jaxsparse.sparsity.batch import Batch
 from jaxsparse.sparsity.fit import MomentFit, needs_fine_model, trusted_fit
-from jaxsparse.sparsity.model import DUST, SLACK, SPARE, WeightModel
+from jaxsparse.sparsity.model import DUST, SLACK, SPARE, TINY, WeightModel
 from jaxsparse.sparsity.question import fewest_labels, require_testable
 from jaxsparse.sparsity.sample import Channels, Samples
 
@@ -44,13 +44,15 @@ class Evidence(Batch):
     fit: MomentFit
     variance_ends: np.ndarray  # (channels, 2): the interval for all but the least stated noise
     may_be_noise: np.ndarray  # w = 0 fits, with noise from higher in the stated range
+    shift: np.ndarray  # in sds: how far rounding of the labels may have moved w itself
 
     def norm(self, most_slack: np.ndarray) -> np.ndarray:
         """Return ‖w‖ at the fit and the ends of its interval, if so much more may be noise."""
         fit, (least, most) = self.fit, self.variance_ends.T
         least = (least - np.minimum(most_slack, fit.weighting.slack_range)) * ~self.may_be_noise
         middle = np.clip(fit.best.parameters @ fit.model.total, least, most)
-        return np.sqrt(np.maximum(np.c_[middle, least, most], 0)) * fit.unit[:, None]
+        sizes = np.sqrt(np.maximum(np.c_[middle, least, most], 0))
+        return np.maximum(sizes + np.outer(self.shift, [0, -1, 1]), 0) * fit.unit[:, None]
 
 
 def alike_channels(samples: Samples, noises: Sequence[Law], x: Law) -> Iterator[Channels]:
@@ -95,7 +97,7 @@ def weigh(
     slack_range = fit.weighting.slack_range
     silent = _noise_alone_fits(fit, slack_range - fit.channels.stated_slack, level)
     may_be_noise = silent | _noise_alone_fits(fit, slack_range, level)
-    evidence = Evidence(fit, _variance_ends(fit, error), may_be_noise)
+    evidence = Evidence(fit, _variance_ends(fit, error), may_be_noise, _rounding_shift(fit))
     norms = evidence.norm(slack_range)[silent].tolist()
     for position, (norm, *ends) in zip(fit.channels.position[silent].tolist(), norms, strict=True):
         message = "No signal stands above the noise: w = 0 explains the labels."
@@ -105,6 +107,20 @@ def weigh(
 
 def rounding_variance(channels: Channels, x: Law) -> np.ndarray:
     return (channels.rounding_step(x) ** 2 + channels.precision**2) / 12
+
+
+def _rounding_shift(fit: MomentFit) -> np.ndarray:
+    """Return the size of the rounding error that depends on x, and so is no mere noise.
+
+    Quiet labels of w = (5, 0.4) round to those of (5, 0). That error is a sawtooth of up to half a
+    step, and a Gaussian blur of variance v damps it by exp(−2π²·v / step²).
+    """
+    channels, x = fit.channels, fit.model.x
+    step = channels.rounding_step(x)
+    if not channels.is_smooth(x):  # the grid may be the labels' own, unless it is of whole numbers
+        step = np.minimum(step, channels.whole_step)
+    blur = np.maximum(channels.gaussian_variance, fit.fine_variance - step**2 / 4)
+    return step / 2 * np.exp(-2 * np.pi**2 * blur / np.maximum(step, TINY) ** 2)
 
 
 def _kind(noise: Law) -> Hashable:

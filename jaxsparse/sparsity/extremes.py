@@ -12,21 +12,33 @@ from jaxsparse.sparsity.model import sum_series
 from jaxsparse.sparsity.sample import Channels, Samples, samples_of
 
 _FRAME_ERROR = 0.05  # in sds: the error of the sample's own mean and sd, as Gaussian noise
+_SD_ERRORS = 4  # standard errors by which the sample's sd may fall short
 _EQUAL_WEIGHTS = np.array([1, 2, 4, 16, 64])  # the heaviest tails come from some such number
 _TAIL_MARGIN = 1.1  # for the numbers in between
 _NOISE_HIDES_STEP, _HARMLESS_STEP = 1.5, 0.2  # in sds of the noise, and of the labels
 _LONG_GROUP = 64  # labels, which span the bulk of the law
+_BULK_QUANTILES = 0.15, 0.85  # of the extremes of shorter groups, which span it too
+_CALM_SHARE = 7 / 8  # of the groups, which are taken to hold no glitch
+_WIDEST_MARGIN, _LEAST_GAP = 0.2, 0.05  # in half-ranges: from honest labels to a bound, a glitch
 _SWAMPED = 30  # a mean this many half-ranges from the bulk: the sums have lost all but the glitch
 
 
-def outliers(channels: Channels, signal: np.ndarray, level: float) -> Alarms:
-    """Compare the extreme labels with Markov's bound from signals that have these series."""
+def reach_of(channels: Channels, signal: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """Return how many sds out a label lies with at most this chance, by Markov's inequality.
+
+    `signal` has the series of the heaviest signal that each channel may hold.
+    """
     order = signal.shape[-1] - 1
     spare = np.minimum(channels.stated_slack, 1) + _FRAME_ERROR**2 + channels.grid_step**2 / 12
     rest = series.times(series.gaussian(spare, order), _noise_tail(channels, order))
     moments, even = series.to_moments(series.times(signal, rest)), np.arange(2, order + 1, 2)
-    reach = np.nanmin((moments[:, even] * channels.count[:, None] / level) ** (1 / even), axis=1)
-    reach *= 1 + 2 * np.sqrt(moments[:, 4] / channels.count)
+    reach = np.nanmin((moments[:, even] / chance[:, None]) ** (1 / even), axis=1)
+    return reach * (1 + _SD_ERRORS * np.sqrt(moments[:, 4] / channels.count) / 2)
+
+
+def outliers(channels: Channels, signal: np.ndarray, level: float) -> Alarms:
+    """Look for labels that no signal with these series can give."""
+    reach = reach_of(channels, signal, level / channels.count)
     sizes = abs(channels.group_extremes - channels.mean[:, None, None])
 
     def alarm(one: Channels, row: int) -> Alarm:
@@ -74,7 +86,8 @@ def bounds_without(one: Samples, suspects: np.ndarray) -> tuple[float, float] | 
     lows, highs = one.group_extremes[~suspects].T
     centre, half = (highs.max() + lows.min()) / 2, (highs.max() - lows.min()) / 2
     gap = abs(one.group_extremes[suspects] - centre).max() - half
-    return _rounded_bounds(centre, half + min(gap / 2, half / 5)) if gap > half / 20 else None
+    margin = min(gap / 2, _WIDEST_MARGIN * half)
+    return _rounded_bounds(centre, half + margin) if gap > _LEAST_GAP * half else None
 
 
 def _noise_tail(channels: Channels, order: int) -> np.ndarray:
@@ -98,11 +111,11 @@ def _bulk(one: Samples) -> tuple[float, float]:
     if sizes.mean() >= _LONG_GROUP:
         low, high = lows[sizes >= sizes.mean()].max(), highs[sizes >= sizes.mean()].min()
     else:
-        low, high = np.quantile(one.group_extremes, [0.15, 0.85])
+        low, high = np.quantile(one.group_extremes, _BULK_QUANTILES)
     middle, half = (low + high) / 2, (high - low) / 2
     if abs(mean - middle) > _SWAMPED * half > 0:
         return middle, half
-    calm = np.argsort(one.group_moments[:, 2])[: max(1, len(sizes) * 7 // 8)]
+    calm = np.argsort(one.group_moments[:, 2])[: max(1, int(len(sizes) * _CALM_SHARE))]
     _, shift, square = np.average(one.group_moments[calm, :3], 0, sizes[calm])
     margin = 1 + 1 / np.sqrt(sizes.mean())  # the calmest groups were picked
     return mean + shift * sd, min(np.sqrt(max(square - shift**2, 0)) * margin, 1) * sd

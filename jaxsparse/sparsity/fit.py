@@ -16,6 +16,7 @@ from jaxsparse.sparsity.search import Found, minimise
 # Detail in the labels' law that is finer than one of these, in sds, is not relied on.
 BLURS = (0.15, 0.3, 0.5)
 _FINE_MODEL_LABELS = 10**7  # from here on, or above the usual order, the fine model is fitted
+_COARSE_WEIGHTS = 4  # so few may give the labels a true edge, or a lattice
 _POOR_FIT = 0.1  # the p-value below which a coarser blur is tried
 _GOOD_FIT = 2 / 3  # the misfit for each degree of freedom at which that blur is taken
 _WIDER_BLUR = 1.25  # a blur is worth trying if it is this many times the labels' own noise
@@ -117,6 +118,11 @@ class MomentFit(Batch):
     def unit(self) -> np.ndarray:
         """The size, in the user's units, of a weight of energy 1."""
         return self.channels.sd / self.model.x.sd
+
+    @property
+    def fine_variance(self) -> np.ndarray:
+        """What the best candidate gives to noise and to small weights, which blur the labels."""
+        return 1 - self.best.parameters @ self.model.head(_COARSE_WEIGHTS)
 
     def optima(self, chosen: np.ndarray) -> Candidates:
         """Return the optima that a mask of the shape of `misfits` picks, each once."""

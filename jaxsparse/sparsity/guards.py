@@ -17,7 +17,6 @@ from jaxsparse.sparsity.sample import Channels
 
 LEVEL = 1e-3
 _TAIL_ORDER = 64  # the highest moment in Markov's bound; half of it for fitted candidates
-_EDGE_WEIGHTS = 4  # that may make a true edge; the smaller ones, with the noise, must blur it
 _FEWEST_EVENTS = 100  # times x's kurtosis: the labels that fix a candidate's far tail
 # Neighbours that correlate this much share most of their symbols. Chance gives 128 labels 0.1.
 _OVERSAMPLED = 0.55
@@ -27,13 +26,15 @@ def before_fit(channels: Channels, x: Law, level: float) -> Alarms:
     """Run the guards that need no fit, and whose faults would ruin one."""
     order = min(_TAIL_ORDER, x.max_order, channels.noise.max_order)
     sizes = series.powers(np.sqrt(channels.signal_variance), order)
+    heaviest = extremes.heaviest_series(x, order) * sizes
     return (
         steadiness.line_code(channels, x)
         | steadiness.trend(channels, level)
         | clipping.against_noise(channels, x, level)
         | clipping.against_repeats(channels, x, level)
+        | clipping.against_bounds(channels, heaviest)
         | extremes.coarse_rounding(channels, x)
-        | extremes.outliers(channels, extremes.heaviest_series(x, order) * sizes, level)
+        | extremes.outliers(channels, heaviest, level)
     )
 
 
@@ -52,10 +53,9 @@ def after_fit(fit: MomentFit, level: float) -> Alarms:
             + _remedy(one, noise),
         )
 
-    fine_variance = 1 - fit.best.parameters @ fit.model.head(_EDGE_WEIGHTS)
     return (
         alarms_where(channels, fit.misfit > special.chdtri(fit.freedom, level), no_fit)
-        | clipping.against_fit(channels, x, fine_variance, level)
+        | clipping.against_fit(channels, x, fit.fine_variance, level)
         | steadiness.unsteadiness(fit)
     )
 

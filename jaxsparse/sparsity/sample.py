@@ -15,16 +15,18 @@ from jaxsparse.laws.recorded import MANY_TIES
 from jaxsparse.sparsity import series
 from jaxsparse.sparsity.batch import Batch
 from jaxsparse.sums import algebra, mirror, traits
-from jaxsparse.sums.provenance import Precision
+from jaxsparse.sums.provenance import UNBOUNDED, Precision, Provenance
 from jaxsparse.sums.state import DROPPED, GROUPS, KEPT, PowerSums, Unpacked, unpack
 from jaxsparse.sums.summary import about_mean, variance
 from jaxsparse.sums.wide import LOWEST
 
 CHANNELS_AT_ONCE = 256  # more would outgrow the cache, and fewer pay for NumPy's calls
+_FLOAT32_ROUNDING = 2.0**-24
 _FLOAT64_BIAS = 1e-12  # the state keeps 48 bits; this leaves room for long runs and many merges
 # The kernel's bound is for labels that repeat. The errors of varied ones mostly cancel.
 _VARIED_BIAS = ROUNDING_BIAS / 10
 _FINE_STEP = 1e-4  # in sds: labels on a grid this fine count as varied
+_MOST_SLACK = 2.0  # times the labels' variance: no noise outgrows them
 _WIDEST_ROUNDING = 0.5  # in sds: a wider step, with no noise for certain, is the labels' own
 
 
@@ -38,6 +40,7 @@ class Samples(Batch):
     position: np.ndarray  # among all the channels, in C order
     count: np.ndarray
     dropped: np.ndarray
+    bounds: np.ndarray  # (channels, 2), outside which they were dropped; NaN if unknown
     mean: np.ndarray
     sd: np.ndarray  # 0 for constant labels, or none
     moments: np.ndarray  # orders 0, 1, ...
@@ -49,6 +52,7 @@ class Samples(Batch):
     ties: np.ndarray  # (channels, 2): at least this many labels equal the minimum, and the maximum
     grid_step: np.ndarray  # labels may have been rounded to multiples of this
     precision: np.ndarray  # and to this fraction of their size
+    whole_step: np.ndarray  # what 1 is in sds, if the labels are whole numbers; else 0
     bias: np.ndarray  # a bound on the relative error that summing left in a moment
     head: np.ndarray  # the first labels of the stream, standardised; NaN where they were left out
 
@@ -60,6 +64,7 @@ class Samples(Batch):
             position=np.arange(len(moments)),
             count=count,
             dropped=zero,
+            bounds=np.tile(UNBOUNDED, (len(moments), 1)),
             mean=zero,
             sd=sd,
             moments=moments,
@@ -71,6 +76,7 @@ class Samples(Batch):
             ties=np.c_[zero, zero],
             grid_step=zero,
             precision=zero,
+            whole_step=zero,
             bias=zero + _VARIED_BIAS,
             head=pairs[..., 0],
         )
@@ -130,8 +136,8 @@ class Channels(Samples):
 
     @property
     def stated_slack(self) -> np.ndarray:
-        """How far the noise variance may exceed its least value. No noise outgrows the labels."""
-        return np.minimum(self.most_noise_variance - self.noise_variance, 2)
+        """How far the noise variance may exceed its least value."""
+        return np.minimum(self.most_noise_variance - self.noise_variance, _MOST_SLACK)
 
     @property
     def signal_variance(self) -> np.ndarray:
@@ -190,7 +196,7 @@ def samples_of(sums: PowerSums) -> Iterator[Samples]:
     seen = np.broadcast_to(seen, state.shape).ravel()
     for positions in np.array_split(np.arange(size), -(-size // CHANNELS_AT_ONCE)):
         part = _channels_at(state, slice(positions[0], positions[-1] + 1), seen)
-        yield _read(part, positions, sums.provenance.precision)
+        yield _read(part, positions, sums.provenance)
 
 
 def _channels_at(state: Unpacked, cut: slice, seen: np.ndarray) -> Unpacked:
@@ -200,7 +206,7 @@ def _channels_at(state: Unpacked, cut: slice, seen: np.ndarray) -> Unpacked:
     return jax.tree.map(flat, state._replace(seen=None))._replace(seen=seen[cut])
 
 
-def _read(state: Unpacked, positions: np.ndarray, precision: Precision) -> Samples:
+def _read(state: Unpacked, positions: np.ndarray, known: Provenance) -> Samples:
     mean, sums = about_mean(state)
     counts = state.tallies[KEPT].T
     count, filled_first = counts.sum(axis=1), np.argsort(counts == 0, axis=1, kind="stable")
@@ -215,12 +221,15 @@ def _read(state: Unpacked, positions: np.ndarray, precision: Precision) -> Sampl
     unit = np.where(sd > 0, sd, 1)
     step = np.maximum(steps, state.rounding[1] * abs(mean)) / unit
     varied = (np.maximum(step, state.rounding[1]) < _FINE_STEP) & (ties.max(axis=1) < MANY_TIES)
-    moved = mirror.growth(state).max(axis=0) * 2.0**-24  # rounding that moves have magnified
+    moved = (
+        mirror.growth(state).max(axis=0) * _FLOAT32_ROUNDING
+    )  # rounding that moves have magnified
     head = np.where(state.head[:, 0] > LOWEST, state.head.sum(axis=1, dtype=np.float64), np.nan)
     return Samples(
         position=positions,
         count=count,
         dropped=state.tallies[DROPPED].sum(axis=0),
+        bounds=np.tile(known.bounds or (np.nan, np.nan), (len(count), 1)),
         mean=mean,
         sd=sd,
         moments=sums.sum(axis=1) / np.maximum(count, 1)[:, None],
@@ -232,7 +241,8 @@ def _read(state: Unpacked, positions: np.ndarray, precision: Precision) -> Sampl
         ties=ties,
         grid_step=step,
         precision=state.rounding[1],
-        bias=np.maximum(summing_bias(precision, varied), moved.clip(max=1)),
+        whole_step=~np.any(head % 1 > 0, axis=0) / unit,
+        bias=np.maximum(summing_bias(known.precision, varied), moved.clip(max=1)),
         head=((head - mean) / unit).T,
     )
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from jaxsparse.sparsity import starts
 from jaxsparse.sparsity.batch import least_of_each
-from jaxsparse.sparsity.estimates import Estimates
-from jaxsparse.sparsity.model import DUST, SLACK, Candidates
+from jaxsparse.sparsity.estimates import Estimates, turned
+from jaxsparse.sparsity.model import DUST, SLACK, TINY, Candidates
 from jaxsparse.sparsity.objective import Energies
 from jaxsparse.sparsity.question import Question
 from jaxsparse.sparsity.search import maximise
@@ -22,20 +22,21 @@ _CAUTION = 0.06  # of the threshold's squared distance: a test at the very bound
 
 def least_noise_for_sparse(estimates: Estimates, question: Question) -> np.ndarray:
     """Return the noise sds above which w is sparse: infinite if the search fails."""
-    edge = question.epsilon**2 * (1 - _CAUTION)
+    edge = turned(question.epsilon, -estimates.tilt) ** 2 * (1 - _CAUTION)
     variance = _bound(estimates, question.k, edge, 1) + estimates.unseen
     return np.sqrt(np.maximum(variance, 0)) * estimates.fit.channels.sd
 
 
 def most_noise_for_far(estimates: Estimates, question: Question) -> np.ndarray:
     """Return the noise sds below which w is far: 0 if there are none."""
-    fit, edge = estimates.fit, min(question.near**2 * (1 + _CAUTION), (1 + question.near**2) / 2)
+    fit, edge = estimates.fit, turned(question.near, estimates.tilt) ** 2
+    edge = np.minimum(edge * (1 + _CAUTION), (1 - TINY + edge) / 2)
     unstated = fit.weighting.slack_range - fit.channels.stated_slack  # rounding and wander
     variance = -_bound(estimates, question.k, edge, -1) - unstated
     return np.sqrt(np.maximum(variance, 0)) * fit.channels.sd
 
 
-def _bound(estimates: Estimates, k: int, edge: float, sign: int) -> np.ndarray:
+def _bound(estimates: Estimates, k: int, edge: np.ndarray, sign: int) -> np.ndarray:
     """Return the greatest value of ±(R − H·d²/(1 − d²)), for d² = `edge`, whatever the noise."""
     fit, ends = estimates.fit, estimates.upper if sign > 0 else estimates.lower
     model, stated = fit.model, fit.channels.noise_variance
@@ -47,10 +48,10 @@ def _bound(estimates: Estimates, k: int, edge: float, sign: int) -> np.ndarray:
     problems.noise_log[:, 2] -= stated / 2
     parameters = batch.parameters.copy()
     parameters[:, DUST] += stated[batch.owner]
-    coefficients = model.total - model.head(k) / (1 - edge)
-    coefficients[SLACK] = 1
+    coefficients = model.total - model.head(k) / (1 - edge[:, None])
+    coefficients[:, SLACK] = 1
     unbounded, relative = np.full(len(fit), np.inf), np.zeros(len(fit), bool)
-    goals = Energies(unbounded, model, np.tile(sign * coefficients, (len(fit), 1)), relative)
+    goals = Energies(unbounded, model, sign * coefficients, relative)
     found = maximise(problems, replace(batch, parameters=parameters), goals, ends.limit)
     found = found.take(least_of_each(-found.value, batch.owner)[:, 0])
     return np.where(found.converged & ~np.isnan(found.value), found.value, np.inf)

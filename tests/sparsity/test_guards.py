@@ -1,5 +1,6 @@
 import re
 
+import jax
 import numpy as np
 import pytest
 
@@ -153,3 +154,39 @@ def test_labels_with_no_noise_need_not_say_so(weights):
     result = run(simulate.labels(weights, 30_000), None)
     assert result.guard is None
     assert result.interval[0] <= simulate.distance(weights, 2) <= result.interval[1]
+
+
+@pytest.mark.parametrize(
+    ("weights", "x", "bound"),
+    [([30**-0.5] * 30, SIGNS, 1.7), ([0.9, 0.3, 0.2, 0.2], laws.uniform(-1.7, 1.7), 2.0)],
+)
+def test_bounds_that_cut_into_the_labels_are_a_misfit(weights, x, bound):
+    labels = simulate.labels(weights, 30_000, x=x, noise=laws.normal(0.1))
+    sums = js.accumulate(labels, bounds=(-bound, bound))
+    forgetful = jax.tree.map(lambda leaf: leaf, sums)
+    assert forgetful.provenance.bounds is None
+    for each in sums, forgetful:
+        result = js.sparsity_test(each, 3, x=x)
+        assert result.guard == "clipping" and f"dropped {sums.dropped:,}" in result.explanation
+
+
+def test_bounds_that_drop_a_cluster_are_a_misfit_but_not_those_that_drop_glitches():
+    labels = simulate.labels([0.5] * 4, 1000, noise=laws.normal(0.05))
+    assert run(labels, None, k=3, bounds=(-1.6, 1.6)).guard == "clipping"
+    glitchy = np.where(np.arange(len(CLEAN)) % 20, CLEAN, 99)
+    sums = js.accumulate(glitchy, bounds=(-6, 6))
+    for each in sums, jax.tree.map(lambda leaf: leaf, sums):
+        assert run(each).verdict == "sparse"
+
+
+@pytest.mark.parametrize("noise", [laws.normal(0.05), None])
+@pytest.mark.parametrize("weights", [[6, 0.4], [6, 1.6]])
+def test_rounding_that_no_noise_hides_widens_every_interval(weights, noise):
+    labels = np.rint(simulate.labels(weights, 30_000, noise=laws.normal(0.05))).astype(np.int8)
+    truth = simulate.distance(weights, 1)
+    result = run(labels, noise, k=1, epsilon=truth)
+    assert (result.verdict, result.cause) == ("undecided", "rounding")
+    low, high = result.norm_interval
+    assert low < np.linalg.norm(weights) < high
+    low, high = run(labels, noise).magnitude_intervals[1]
+    assert low < weights[1] < high
