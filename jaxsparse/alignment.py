@@ -1,7 +1,7 @@
 """Host memory that JAX's CPU backend can read without a copy."""
 
 import ctypes
-from typing import Any
+import math
 
 import numpy as np
 
@@ -10,7 +10,7 @@ ALIGNMENT = 64  # bytes; JAX's CPU backend copies any buffer that is not aligned
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Return an uninitialised array that the CPU backend takes without a copy."""
-    size = int(np.prod(shape)) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
     raw = np.empty(size + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
@@ -38,6 +38,6 @@ def aligned_cover(array: np.ndarray) -> tuple[np.ndarray, int]:
     if before == array.nbytes % ALIGNMENT == 0:
         return array.reshape(-1), 0
     size = before + array.nbytes + -(before + array.nbytes) % ALIGNMENT
-    lines: Any = (ctypes.c_char * size).from_address(address - before)
-    lines._owner = array
-    return np.frombuffer(lines, array.dtype), before // array.itemsize
+    lines = (ctypes.c_char * size).from_address(address - before)
+    lines._owner = array  # type: ignore[attr-defined]
+    return np.frombuffer(memoryview(lines), array.dtype), before // array.itemsize

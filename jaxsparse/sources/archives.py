@@ -27,9 +27,17 @@ class Archive(FileReader, Generic[Handle]):
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
         super().__init__(file, options, rows)
-        with reading(self.name, *self.library_errors), self.open() as archive:
-            entries = list(self.contents(archive))
-        chosen = select([column for column, _ in entries], options, rows, self.name, "array")
+        with contextlib.ExitStack() as stack:
+            with reading(self.name, *self.library_errors):
+                archive = stack.enter_context(self.open())
+                entries = list(self.contents(archive))
+            self._choose(entries)
+            with reading(self.name, *self.library_errors):
+                self.prepare(archive)
+
+    def _choose(self, entries: list[Entry]) -> None:
+        columns = [column for column, _ in entries]
+        chosen = select(columns, self.options, self.rows, self.name, "array")
         shape, *others = sorted({entries[i][1] for i in chosen.indices})
         if len(chosen.indices) > 1 and (others or len(shape) > 1):
             raise ValueError(
@@ -46,6 +54,9 @@ class Archive(FileReader, Generic[Handle]):
     @abc.abstractmethod
     def contents(self, archive: Handle) -> Iterator[Entry]:
         """Every array but the scalars, with its shape."""
+
+    def prepare(self, archive: Handle) -> None:
+        """Look closer at the chosen arrays."""
 
     @abc.abstractmethod
     def read_array(self, archive: Handle, key: str, start: int) -> Iterator[np.ndarray]:

@@ -25,6 +25,8 @@ from .options import ReadOptions
 from .prefetch import batch_rows, reused_buffers
 
 _MOST_HEADER_BYTES = 2**20
+_LONGER = 4  # from a plain file, longer batches pay: the consumer has a fixed cost for each
+_MEMBER_BYTES = 2**18  # a ZIP member is copied through a temporary, so keep that in the cache
 Stream = io.BufferedIOBase
 
 
@@ -85,17 +87,15 @@ def npy_packing(head: Callable[[int], bytes], name: str) -> Packing:
 def read_packed(
     stream: Stream, packing: Packing, start: int, name: str, *, seek: bool, step: int | None = None
 ) -> Iterator[np.ndarray]:
-    """Yield aligned, C-ordered, native-endian batches of `step` rows from a stream at byte 0."""
+    """Yield aligned, native-endian batches of `step` rows from a stream at byte 0."""
     if packing.row_bytes == 0:
         raise ValueError(f"{name} has no channels: its rows have shape {packing.row_shape}")
     if packing.length is not None and start >= packing.length:
         return
-    # From a plain file, longer batches pay: the consumer has a fixed cost for each.
-    longer = 4 if seek and not packing.fortran_order else 1
-    step = step or longer * batch_rows(packing.row_shape, packing.dtype.itemsize)
-    buffers = reused_buffers(
-        (min(step, packing.length or step), *packing.row_shape), packing.dtype.newbyteorder("=")
-    )
+    step = step or (_LONGER if seek else 1) * batch_rows(packing.row_shape, packing.dtype.itemsize)
+    shape = min(step, packing.length or step), *packing.row_shape
+    native = packing.dtype.newbyteorder("=")
+    buffers = reused_buffers(shape[::-1] if packing.fortran_order else shape, native)
     if packing.fortran_order:
         batches = _by_column(stream, packing, start, name, seek, buffers)
     elif seek:
@@ -114,8 +114,8 @@ def _fill(stream: Stream, memory: memoryview) -> int:
     """Read until `memory` is full, the stream ends or a pipe pauses. Return the number of bytes."""
     if not isinstance(stream, zipfile.ZipExtFile):
         return stream.readinto(memory)
-    filled = 0  # a member is copied through a temporary, so keep that in the cache
-    while filled < len(memory) and (count := stream.readinto(memory[filled : filled + 2**18])):
+    filled = 0
+    while filled < len(memory) and (count := stream.readinto(memory[filled:][:_MEMBER_BYTES])):
         filled += count
     return filled
 
@@ -154,16 +154,16 @@ def _by_column(
             packing.check_size(spool.tell(), name)
             stream = spool
         while start < packing.length:
-            batch = next(buffers)[: packing.length - start]
-            # Padded, or the channels' pieces would all compete for one set of cache lines.
-            pieces = np.empty((batch[0].size, len(batch) + 16), batch.dtype)[:, : len(batch)]
-            for channel, piece in enumerate(pieces):
-                stream.seek(packing.offset + (channel * packing.length + start) * piece.itemsize)
-                if stream.readinto(piece.view(np.uint8)) < piece.nbytes:
+            buffer = next(buffers)[..., : packing.length - start]
+            pieces = buffer.reshape(-1, buffer.shape[-1])
+            if buffer.shape[-1] == packing.length:  # the channels follow one another
+                pieces = buffer.reshape(1, -1)
+            for channel, piece in enumerate(pieces.view(np.uint8)):
+                stream.seek(packing.offset + (channel * packing.length + start) * buffer.itemsize)
+                if stream.readinto(piece.data) < len(piece):
                     raise ValueError(f"{name} was cut short while it was being read")
-            batch[...] = pieces.reshape(batch.shape[::-1]).T
-            start += len(batch)
-            yield batch
+            start += buffer.shape[-1]
+            yield buffer.T
 
 
 class PackedReader(FileReader):

@@ -77,6 +77,8 @@ def unit_in_name(name: str) -> str:
 
 def may_be_meant(column: Sequence[str]) -> bool:
     """Whether these cells hold a number, or mostly what may stand for one."""
+    if any(map(is_number, column[:1])):
+        return True
     filled = [cell for cell in column if cell not in MISSING]
     dressed = (bool(_DRESSED.fullmatch(cell[:200])) for cell in filled)
     return any(map(is_meant_as_number, filled)) or 4 * sum(dressed) >= 3 * len(filled)
@@ -96,6 +98,9 @@ def split(row: str, delimiter: str) -> list[str]:
     row = row.strip("\r\n")
     if delimiter == BLANKS:
         row = row.replace("\t", " ").strip(" ")
+    if row and '"' not in row and delimiter != BLANKS:  # the usual case, and far quicker
+        cells = row.split(delimiter)
+        return [cell.strip(" \t") for cell in cells] if " " in row or "\t" in row else cells
     try:
         cells = next(csv.reader([row], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:

@@ -13,7 +13,7 @@ from jaxsparse.names import fold
 from jaxsparse.reading import Reading
 
 from .base import Batch, Reader
-from .columns import choice_needed, find, numbered
+from .columns import Finder, choice_needed, numbered
 from .formats import Concatenation, holds_arrays
 from .objects import open_source
 from .options import ReadOptions
@@ -173,12 +173,13 @@ class _Column(Classed):
         selection = self._labels.selection
         assert selection is not None
         names = [column.name for column in selection.columns]
-        if find(names, self._by, self.name) != ([selection.indices[-1]], False):
+        finder = Finder(names, self.name)
+        if finder.find(self._by) != ([selection.indices[-1]], False):
             raise ValueError(f"by must name one column that is not left out, got {self._by!r}")
         if len(selection.indices) == 1:
             raise ValueError(f"{self.name} has no column of labels besides {self._by!r}")
         if self._wanted:
-            return len(self._wanted) == 1 and not find(names, self._wanted[0], self.name)[1]
+            return len(self._wanted) == 1 and not finder.find(self._wanted[0])[1]
         is_array = names == [column.name for column in numbered(len(names))]
         if len(selection.indices) > 2 and not (is_array or self._takes_all):
             raise choice_needed(selection.names[:-1], self.name)

@@ -2,11 +2,13 @@
 
 import collections
 import fnmatch
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxsparse import alignment
 from jaxsparse.names import fold, listing
 
 from .options import ReadOptions
@@ -43,8 +45,13 @@ class Selection(NamedTuple):
         """Make one batch of the chosen columns' values."""
         if not self.is_matrix:
             return vectors[0]
-        stack = np.ma.array if any(map(np.ma.isMaskedArray, vectors)) else np.array
-        return stack(vectors).T  # left in Fortran order: transposing costs more than summing
+        if any(map(np.ma.isMaskedArray, vectors)):
+            return np.ma.array(vectors).T
+        # Aligned, as the kernel is compiled for each offset from a cache line.
+        dtype = np.result_type(*{vector.dtype for vector in vectors})
+        matrix = alignment.aligned_empty((len(vectors), len(vectors[0])), dtype)
+        np.concatenate(vectors, out=matrix.reshape(-1))
+        return matrix.T  # left in Fortran order: transposing costs more than summing
 
 
 def is_real(dtype: np.dtype) -> bool:
@@ -84,14 +91,15 @@ def select(
     """Resolve `options.column`. Without it, take the candidates, and only one unless `rows`."""
     names = [column.name for column in columns]
     wishes = [str(wish) for wish in options.columns]
-    unwanted = [wish for wish in wishes if wish.startswith("!") and wish not in names]
+    finder = Finder(names, where, noun)
+    unwanted = dict.fromkeys(w for w in wishes if w.startswith("!") and w not in finder.exact)
     wanted = [wish for wish in wishes if wish not in unwanted]
-    dropped = {i for wish in unwanted for i in find(names, wish[1:], where, noun)[0]}
+    dropped = {i for wish in unwanted for i in finder.find(wish[1:])[0]}
     indices: list[int] = []
     passed_over: list[int] = []
     is_matrix = rows or len(wanted) > 1
     everything = [(list(range(len(names))), True)]
-    matches = [find(names, wish, where, noun) for wish in wanted]
+    matches = list(map(finder.find, wanted))
     named = {found[0] for found, is_pattern in matches if not is_pattern}
     for found, is_pattern in matches or everything:
         is_matrix |= is_pattern and bool(wanted)
@@ -133,20 +141,44 @@ def leaving_out(name: str, chosen: int) -> str:
     return f", or leave it out with --column {'!' + name!r}" * (chosen > 1)
 
 
-def find(names: list[str], wish: str, where: str, noun: str = "column") -> tuple[list[int], bool]:
-    """The column of this name, else at this position, else (with True) those that match it."""
-    found = [i for i, name in enumerate(names) if name == wish]
-    found = found or [i for i, name in enumerate(names) if fold(name) == fold(wish)]
-    if len(found) > 1:
+class Finder:
+    """Looks up columns, each in constant time, as thousands may be asked for."""
+
+    def __init__(self, names: Sequence[str], where: str, noun: str = "column") -> None:
+        self._names, self._where, self._noun = names, where, noun
+
+    @functools.cached_property
+    def exact(self) -> dict[str, list[int]]:
+        return _places(self._names)
+
+    @functools.cached_property
+    def _folded(self) -> dict[str, list[int]]:
+        return _places(map(fold, self._names))
+
+    def find(self, wish: str) -> tuple[list[int], bool]:
+        """The column of this name, else at this position, else (with True) those that match it."""
+        names, where, noun = self._names, self._where, self._noun
+        if wish == "*" and names and wish not in names:
+            return list(range(len(names))), True
+        found = self.exact.get(wish) or self._folded.get(fold(wish), [])
+        if len(found) > 1:
+            raise ValueError(
+                f"{where} has {len(found)} {noun}s named {wish!r}: choose one by its position, "
+                f"such as {found[0] + 1} or {found[1] + 1}"
+            )
+        if found or (wish.isdecimal() and 1 <= int(wish) <= len(names)):
+            return found or [int(wish) - 1], False
+        pattern = fold(wish)
+        if matching := [name for name in self._folded if fnmatch.fnmatchcase(name, pattern)]:
+            return sorted(i for name in matching for i in self._folded[name]), True
         raise ValueError(
-            f"{where} has {len(found)} {noun}s named {wish!r}: choose one by its position, "
-            f"such as {found[0] + 1} or {found[1] + 1}"
+            f"{where} has no {noun} {wish!r}: choose from {listing(names)}, "
+            f"or give a position from 1 to {len(names)}"
         )
-    if found or (wish.isdecimal() and 1 <= int(wish) <= len(names)):
-        return found or [int(wish) - 1], False
-    if found := [i for i, name in enumerate(names) if fnmatch.fnmatchcase(fold(name), fold(wish))]:
-        return found, True
-    raise ValueError(
-        f"{where} has no {noun} {wish!r}: choose from {listing(names)}, "
-        f"or give a position from 1 to {len(names)}"
-    )
+
+
+def _places(names: Iterable[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(name, []).append(place)
+    return places

@@ -18,6 +18,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+SIGNATURE_BYTES = 8
 _PIECE_BYTES = 2**18  # the output is copied, so keep it in the cache
 ERRORS = (igzip_lib.IsalError, lzma.LZMAError, zstd.ZstdError)
 Decompressor = (

@@ -17,6 +17,8 @@ from .paths import STDIN
 from .pipe import Pipe
 from .prefetch import read_ahead
 
+HEAD_BYTES = 4096  # that show what a file is
+_SAMPLES, _SAMPLE_BYTES = 16, 4096  # of a file's content, in its fingerprint
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, *compression.ERRORS)
 
 
@@ -34,7 +36,9 @@ class File:
         codec = compression.find_codec(self.path.suffix.lower())
         self.suffix = Path(self.path.stem if codec else path).suffix.lower()  # .csv of A.CSV.gz
         self._codec: compression.Codec | None = None
-        self._codec = codec or compression.find_codec(head=self.head(8) if sniff else b"")
+        self._codec = codec or compression.find_codec(
+            head=self.head(compression.SIGNATURE_BYTES) if sniff else b""
+        )
         if self.is_pipe and self._codec:
             with reading(self.name):
                 self._pipe = Pipe(self._plain(self._pipe), under=self._pipe)
@@ -141,7 +145,7 @@ class FileReader(Reader):
             # The change time catches an edit that put the modification time back.
             digest.update(repr((status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
             with path.open("rb") as stream:  # some file systems keep coarse times
-                for sixteenth in range(17):
-                    stream.seek(max(0, status.st_size - 4096) * sixteenth // 16)
-                    digest.update(stream.read(4096))
+                for number in range(_SAMPLES + 1):
+                    stream.seek(max(0, status.st_size - _SAMPLE_BYTES) * number // _SAMPLES)
+                    digest.update(stream.read(_SAMPLE_BYTES))
         return digest.hexdigest()

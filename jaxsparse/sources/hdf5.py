@@ -11,12 +11,13 @@ import numpy as np
 
 from .archives import Archive, Entry
 from .columns import Column
-from .file import File, reading
+from .file import File
 from .hdf5_attributes import Coding, text_attribute
 from .matlab import label_shape
 from .options import ReadOptions
 from .prefetch import reused_buffers
 
+_MOST_GROWTH = 4  # of a batch, to hold whole chunks
 _MOST_NESTED = 16  # virtual datasets within one another; more are taken for a loop
 
 
@@ -27,15 +28,20 @@ class Hdf5Reader(Archive[h5py.File]):
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
         self.places: dict[str, tuple[str, str | None]] = {}
+        self.codings: dict[str, Coding] = {}
         paths = [str(wish).lstrip("/").replace("!/", "!") for wish in options.columns]
         super().__init__(file, dataclasses.replace(options, column=paths), rows)
-        with reading(self.name, *self.library_errors), self.open() as archive:
-            datasets = [archive[self.places[key][0]] for key in self.chosen.names]
-            for dataset in datasets:
-                self.paths += _stored_in(dataset, f"dataset {dataset.name!r} of {self.name}")
-            # A batch that ends inside a compressed chunk has that chunk decompressed twice.
-            chunk_rows = math.lcm(*(d.chunks[_label_axis(d)] for d in datasets if d.chunks))
-        if (step := max(1, self.step // chunk_rows) * chunk_rows) <= 4 * self.step:
+
+    def prepare(self, archive: h5py.File) -> None:
+        chunk_rows = 1
+        for key in self.chosen.names:
+            dataset = archive[self.places[key][0]]
+            self.codings[key] = coding = Coding(dataset, f"dataset {key!r} of {self.name}")
+            self.paths += _stored_in(dataset, coding)
+            if chunks := dataset.chunks:
+                chunk_rows = math.lcm(chunk_rows, chunks[_label_axis(dataset)])
+        # A batch that ends inside a compressed chunk has that chunk decompressed twice.
+        if (step := max(1, self.step // chunk_rows) * chunk_rows) <= _MOST_GROWTH * self.step:
             self.step = step
 
     def open(self) -> h5py.File:
@@ -66,7 +72,7 @@ class Hdf5Reader(Archive[h5py.File]):
             )
             if is_text:
                 column = column._replace(is_candidate=False, wrong_type="text")
-            elif "MATLAB_object_decode" in item.attrs or "MATLAB_sparse" in item.parent.attrs:
+            elif "MATLAB_object_decode" in item.attrs or _is_in_sparse_matrix(path, item):
                 column = column._replace(wrong_type="a MATLAB object or sparse matrix")
             elif item.is_scale:  # the times or places of the other datasets
                 column = column._replace(is_candidate=False)
@@ -79,7 +85,6 @@ class Hdf5Reader(Archive[h5py.File]):
         path, field = self.places[key]
         dataset, length = archive[path], self.length or 0
         axis, is_matlab = _label_axis(dataset), "MATLAB_class" in dataset.attrs
-        coding = Coding(dataset, f"{key!r} of {self.name}")
         if dataset.shape[axis] < length:
             raise ValueError(f"{self.name} was cut short while it was being read")
         shape = (min(self.step, length), *dataset.shape[1:])
@@ -94,7 +99,11 @@ class Hdf5Reader(Archive[h5py.File]):
             else:
                 batch = next(buffers)[: rows.stop - first]
                 dataset.read_direct(batch, rows)
-            yield coding.decode(batch)
+            yield self.codings[key].decode(batch)
+
+
+def _is_in_sparse_matrix(path: str, item: h5py.Dataset) -> bool:
+    return path.endswith(("/data", "/ir", "/jc")) and "MATLAB_sparse" in item.parent.attrs
 
 
 def _label_axis(dataset: h5py.Dataset) -> int:
@@ -103,25 +112,27 @@ def _label_axis(dataset: h5py.Dataset) -> int:
     return dataset.ndim - 1
 
 
-def _stored_in(dataset: h5py.Dataset, name: str, depth: int = 0) -> list[Path]:
+def _stored_in(dataset: h5py.Dataset, coding: Coding, depth: int = 0) -> list[Path]:
     """The other files that hold its values. Refuses gaps, which HDF5 would fill in silence."""
-    settings, here = dataset.id.get_create_plist(), Path(dataset.file.filename)
+    settings, name = dataset.id.get_create_plist(), coding.name
     for code, _, _, title in map(settings.get_filter, range(settings.get_nfilters())):
         if not h5py.h5z.filter_avail(code):
             raise ValueError(
                 f"{name} needs HDF5 filter {code} ({title.decode('latin-1').split(';')[0]!r}): "
                 "install hdf5plugin, and set HDF5_PLUGIN_PATH to its hdf5plugin.PLUGIN_PATH"
             )
-    paths, coding = [Path(path) for path, _, _ in dataset.external or ()], Coding(dataset, name)
+    paths = [Path(path) for path, _, _ in dataset.external or ()]
     is_whole = not dataset.size or dataset.id.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED
     if dataset.is_virtual:
         if None in dataset.maxshape:
             raise ValueError(f"{name} is virtual and may grow, which hides gaps: read its sources")
-        parts = dataset.virtual_sources()
+        parts, here = dataset.virtual_sources(), Path(dataset.file.filename)
         paths += [path for part in parts for path in _source_of(part, here, coding, depth)]
         is_whole = sum(part.vspace.get_select_npoints() for part in parts) >= dataset.size
+    if is_whole:
+        return paths
     fill = np.ravel(dataset.fillvalue)
-    if not (is_whole or (fill.dtype.kind in "iuf" and np.isnan(coding.decode(fill)).all())):
+    if not (fill.dtype.kind in "iuf" and np.isnan(coding.decode(fill)).all()):
         raise ValueError(
             f"parts of {name} were never written, and would count as {dataset.fillvalue}: "
             "write them, or mark that value as missing with a _FillValue attribute"
@@ -142,7 +153,8 @@ def _source_of(part: "h5py._hl.vds.VDSmap", here: Path, coding: Coding, depth: i
         corner = part.src_space.get_select_bounds()[1] if part.src_space.shape else ()
         if getattr(source, "size", -1) < wanted or any(map(operator.le, source.shape, corner)):
             raise lack
-        for key, values in Coding(source, name).given.items():
+        own = Coding(source, name)
+        for key, values in own.given.items():
             if not np.array_equal(values, coding.given.get(key, ()), equal_nan=True):
                 raise ValueError(f"{name} has a {key} that {coding.name} lacks: read that file")
-        return [path, *_stored_in(source, name, depth + 1)]
+        return [path, *_stored_in(source, own, depth + 1)]

@@ -11,7 +11,9 @@ _SCALES = {"scale_factor": 1, "add_offset": 1}
 
 
 def text_attribute(item: h5py.HLObject, name: str) -> str:
-    value = item.attrs.get(name, "")
+    if name not in (attributes := item.attrs):  # far quicker than `get`
+        return ""
+    value = attributes[name]
     words = np.ravel("" if isinstance(value, h5py.Empty) else value)
     return " ".join(w.decode(errors="replace") if isinstance(w, bytes) else str(w) for w in words)
 
@@ -22,9 +24,10 @@ class Coding:
     def __init__(self, dataset: h5py.Dataset, name: str) -> None:
         dtype, attributes, sizes = dataset.dtype, dataset.attrs, _LIMITS | _SCALES
         self.name = name
-        self.given = {k: np.ravel(attributes[k]) for k in (*_MARKS, *sizes) if k in attributes}
-        is_netcdf = "DIMENSION_LIST" in attributes or "_NCProperties" in dataset.file.attrs
-        if is_netcdf and dtype.kind in "iuf" and dtype.itemsize > 1 and dataset.fillvalue:
+        present = set(attributes) if len(attributes) else set()
+        self.given = {key: np.ravel(attributes[key]) for key in (*_MARKS, *sizes) if key in present}
+        has_fill = dtype.kind in "iuf" and dtype.itemsize > 1 and dataset.fillvalue
+        if has_fill and ("DIMENSION_LIST" in present or "_NCProperties" in dataset.file.attrs):
             self.given.setdefault("_FillValue", np.ravel(dataset.fillvalue))  # netCDF's default
         self.is_unsigned = (
             dtype.kind == "i" and text_attribute(dataset, "_Unsigned").lower() == "true"

@@ -11,6 +11,7 @@ from . import cells
 from .options import ReadOptions
 from .sample import Row
 
+NEAR_ROWS = 100  # below the header, of which every cell is looked at
 _WORDY_NUMBER = re.compile(r"\S+ [+-]?\d+[.,]\d+$")  # "about 1.5": a bad cell, or a name?
 _UNIT_SETTING = re.compile(r"(?i)(y.?|vertical )?units?(.label)?:?")
 _REMARK = re.compile(r"(?i)(comment|note|remark)s?")
@@ -80,7 +81,7 @@ class HeaderFinder:
         is_label = cells.is_word(label) and not (re.search(r"\d", label) or self.numeric[0])
         below = self._cells(header.first + 1)[:1]
         if is_label and any(map(cells.is_number, rest)) and all(map(cells.is_number, below)):
-            text, line, *_ = self.rows[header.first]
+            text, line = self.rows[header.first].text, self.rows[header.first].line
             raise ValueError(
                 f"line {line} of {self.name}, {text.strip()[:40]!r}, may be a setting or a "
                 f"summary: if so give --skip-rows {line}, and otherwise correct its first cell"
@@ -89,7 +90,7 @@ class HeaderFinder:
 
     def later_start(self, header: Header) -> int:
         """The line at which the rows become regular, with any names; 0 if they are throughout."""
-        near = range(header.first, min(header.first + 100, len(self.rows) - 1))
+        near = range(header.first, min(header.first + NEAR_ROWS, len(self.rows) - 1))
         last = max((i for i in near if not self._is_regular(i)), default=None)
         if last is None or self._cells(last) == header.names:  # as where files were joined
             return 0
@@ -121,7 +122,7 @@ class HeaderFinder:
     def _without_words(self, first: int) -> Header:
         """The table has no header, or one of numbers, or one that does not fit its rows."""
         row, above = self._cells(first), self._cells(first - 1) if self._follows(first) else []
-        text, line, *_ = self.rows[first]
+        text, line = self.rows[first].text, self.rows[first].line
         short, long = len(above) < self.width, len(above) > self.width and self.options.header
         if above and ((short and self.options.header is None) or long):
             later = self.later_start(self._unnamed(first))

@@ -4,13 +4,14 @@ The rule throughout: a line that may hold data is never passed over as a title. 
 so reported if it is bad.
 """
 
+import itertools
 import re
 from typing import NamedTuple
 
 from . import cells
 from .columns import Column
 from .file import File
-from .header import Header, HeaderFinder
+from .header import NEAR_ROWS, Header, HeaderFinder
 from .options import ReadOptions
 from .sample import Row, find_delimiter, first_rows, usual_width
 
@@ -18,6 +19,7 @@ from .sample import Row, find_delimiter, first_rows, usual_width
 _DECORATION = re.compile(
     r"[\s,;|]*$|\s*#([\s#]|$)|[\s|+:]*[-=_*]{3}[-=_*\s|+:,;]*$|```|\"?sep=.\"?\s*$"
 )
+_TYPICAL_ROWS = 20  # that show the delimiter, the width and the kinds of columns
 _FRACTION = re.compile(r"-?\d*[.,]\d+(?i:e|$)")
 _HAS_VALUE = re.compile(r"(?i)\d|\b(nan|inf|true|false|yes|no)\b")
 
@@ -28,7 +30,7 @@ class Layout(NamedTuple):
     delimiter: str
     columns: list[Column]  # one without a name goes by its position from 1
     flags: frozenset[int]  # the columns of True and False, or yes and no
-    words: frozenset[int]  # those that hold neither these, dates nor the labels of the rows
+    words: frozenset[int]  # those that hold neither numbers, flags, dates nor the rows' labels
     header: Header
     filler: re.Pattern[bytes]  # matches a line without data
     start: Row  # the first of data
@@ -41,8 +43,9 @@ def find_layout(file: File, options: ReadOptions, one_column: bool) -> Layout | 
     sample, complete = first_rows(file, options.skip_rows or 0)
     rows = [row for row in sample if not _DECORATION.match(row.text)]
     # Titles come first, so the end of the sample shows best what a row of data looks like.
-    lines = [row.text for row in rows if _HAS_VALUE.search(row.text)]
-    lines = lines[len(lines) // 2 :][-20:]
+    valued = filter(_HAS_VALUE.search, (row.text for row in reversed(rows)))
+    lines = list(itertools.islice(valued, 2 * _TYPICAL_ROWS))[::-1]
+    lines = lines[len(lines) // 2 :]
     delimiter = options.delimiter or find_delimiter(lines, options.decimal)
     typical = [cells.split(text, delimiter) for text in lines]
     typical = [
@@ -63,7 +66,7 @@ def find_layout(file: File, options: ReadOptions, one_column: bool) -> Layout | 
     header = finder.find()
     if not (data := rows[header.first :]):
         return None
-    body = [row for r in data[:100] if len(row := cells.split(r.text, delimiter)) == width]
+    body = [row for r in data[:NEAR_ROWS] if len(row := cells.split(r.text, delimiter)) == width]
     columns, words = _columns(header, body + typical, flags)
     others = [i for i, column in enumerate(columns) if column.is_candidate and i not in flags]
     if one_column and len(others) == 1 and not _only_rises([row[others[0]] for row in body]):
@@ -94,6 +97,10 @@ def later_start_advice(line: int) -> str:
 def _only_rises(column: list[str]) -> bool:
     numbers = [float(c.replace(",", ".")) for c in column if re.fullmatch(r"-?\d+([.,]\d+)?", c)]
     return numbers == sorted(set(numbers))
+
+
+def _has_dates(column: Column) -> bool:
+    return any(map(cells.is_date, column.examples))
 
 
 def _kinds(table: list[list[str]]) -> tuple[list[int], frozenset[int]]:
@@ -128,5 +135,5 @@ def _columns(
         is_meant = (i in flags or cells.may_be_meant(values)) and bool(name or examples)
         unit = re.sub(r"^[(\[](.*)[)\]]$", r"\1", unit) or cells.unit_in_name(name)
         columns.append(Column(name or str(i + 1), unit, is_meant and i not in index, "", examples))
-    words = (i for i, c in enumerate(columns) if not any(map(cells.is_date, c.examples)))
+    words = (i for i, c in enumerate(columns) if not (c.is_candidate or _has_dates(c)))
     return columns, frozenset(words) - index - flags

@@ -17,7 +17,9 @@ from .prefetch import batch_rows
 def is_instance(value: object, module: str, *classes: str) -> bool:
     """`isinstance` without an import: nobody holds an object of a library that is not loaded."""
     library = sys.modules.get(module)
-    return isinstance(value, tuple(getattr(library, n) for n in classes if hasattr(library, n)))
+    if library is None:
+        return False
+    return isinstance(value, tuple([getattr(library, name, ()) for name in classes]))
 
 
 def _is_sparse(value: object) -> bool:

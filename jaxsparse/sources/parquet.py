@@ -28,9 +28,9 @@ class ParquetReader(FileReader):
         with reading(self.name, *self.library_errors), self._open() as parquet:
             schema, self.length = parquet.schema_arrow, parquet.metadata.num_rows
 
-            def scan(indices: list[int]) -> Iterator[list[pa.Array]]:
+            def scan(indices: list[int]) -> Iterator[pa.RecordBatch]:
                 keys = [schema.field(i).name for i in indices]
-                return (piece.columns for piece in parquet.iter_batches(EXAMPLES, columns=keys))
+                return parquet.iter_batches(EXAMPLES, columns=keys)
 
             self.selection = self.chosen = arrow.select_fields(
                 schema, scan, options, rows, self.name
@@ -52,12 +52,13 @@ class ParquetReader(FileReader):
             sizes = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
             while first < len(sizes) and start >= sizes[first]:
                 start, first = start - sizes[first], first + 1
-            groups = range(first, len(sizes))
+            groups = [group for group in range(first, len(sizes)) if sizes[group]]
             step = min(_PARQUET_ROWS, batch_rows((len(self.keys),)))
 
             def read_group(group: int) -> np.ndarray:
                 with self._open(metadata) as own:  # a reader serves one thread
-                    return self._assemble(own.read_row_group(group, self.keys, use_threads=False))
+                    table = own.read_row_group(group, self.keys, use_threads=False)
+                return self._assemble(arrow.in_one_piece(table))
 
             # Arrow streams one column on one core, so decode groups of a batch's size side by side.
             if len(groups) > 1 and step // 16 <= max(sizes) <= step:
@@ -66,6 +67,5 @@ class ParquetReader(FileReader):
                 batches = map(self._assemble, parquet.iter_batches(step, groups, self.keys))
             yield from drop_rows(batches, start)
 
-    def _assemble(self, record: pa.Table | pa.RecordBatch) -> np.ndarray:
-        piece = [record.column(key) for key in self.keys]
-        return self.chosen.assemble(arrow.vectors(self.chosen, piece, self.name))
+    def _assemble(self, piece: pa.RecordBatch) -> np.ndarray:
+        return arrow.assemble(self.chosen, piece.select(self.keys), self.name)

@@ -2,20 +2,25 @@
 
 import codecs
 import collections
+import dataclasses
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from . import cells
 from .cells import BLANKS, NO_DELIMITER
-from .file import File
+from .file import HEAD_BYTES, File
 
 MAX_LINE_BYTES = 2**26
-_SAMPLE_LINES = 1000
+_FIRST_BYTES = 2**16
+_SAMPLE_LINES, _FEWEST_LINES = 1000, 8  # the fewest will do where lines are long
+_MOST_LINES_IN_ROW = 20
+_SCORED_CHARACTERS = 2000  # of each row, in the choice of a delimiter
+_QUOTE = ord('"')
 _DELIMITERS = ("\t", ";", "|", ",", BLANKS, NO_DELIMITER)  # earlier ones win ties
 
 
-class Row(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Row:
     text: str
     line: int  # from 1
     next_line: int  # a quoted cell may span several
@@ -24,16 +29,17 @@ class Row(NamedTuple):
 
 def first_rows(file: File, skip: int) -> tuple[list[Row], bool]:
     """The first rows after `skip` lines, and whether they are all that the file has."""
-    size = 2**16
+    size = _FIRST_BYTES
     while True:
         head = file.head(size, hasty=not skip)
         lines, complete = head.splitlines(keepends=True), len(head) < size and not file.is_live()
-        if len(head) < size or len(lines) > skip + (_SAMPLE_LINES if size < 2**18 else 8):
+        wanted = _SAMPLE_LINES if size == _FIRST_BYTES else _FEWEST_LINES
+        if len(head) < size or len(lines) > skip + wanted:
             break
         if b"\0" in head or size >= MAX_LINE_BYTES:
             break
         size *= 4
-    if b"\0" in head[:4096]:
+    if b"\0" in head[:HEAD_BYTES]:
         raise ValueError(
             f"{file.name} has NUL bytes, so it is not UTF-8 text: "
             "save UTF-16 text as UTF-8, "
@@ -42,17 +48,21 @@ def first_rows(file: File, skip: int) -> tuple[list[Row], bool]:
     if not complete:
         lines.pop()  # it may be cut off
     complete = complete and len(lines) <= skip + _SAMPLE_LINES
-    lines = lines[: skip + _SAMPLE_LINES]
-    rows, index = [], skip
-    offset = sum(map(len, lines[:skip]))
+    return _rows(lines[: skip + _SAMPLE_LINES], skip), complete
+
+
+def _rows(lines: list[bytes], index: int) -> list[Row]:
+    rows, offset = [], sum(map(len, lines[:index]))
     while index < len(lines):
-        count = _lines_in_row(lines[index : index + 20])
-        data = b"".join(lines[index : index + count])
-        mark = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
-        text = data[mark:].decode(errors="backslashreplace")
-        rows.append(Row(text, index + 1, index + 1 + count, offset + mark))
-        index, offset = index + count, offset + len(data)
-    return rows, complete
+        data, count = lines[index], 1
+        if _QUOTE in data:
+            count = _lines_in_row(lines[index : index + _MOST_LINES_IN_ROW])
+            data = b"".join(lines[index : index + count])
+        end, data = offset + len(data), data.removeprefix(codecs.BOM_UTF8)
+        text = data.decode("utf-8", "backslashreplace")
+        rows.append(Row(text, index + 1, index + 1 + count, end - len(data)))
+        index, offset = index + count, end
+    return rows
 
 
 def _lines_in_row(lines: list[bytes]) -> int:
@@ -70,7 +80,7 @@ def find_delimiter(rows: list[str], decimal: str) -> str:
     """The delimiter that makes the largest share of the cells numbers."""
 
     def score(delimiter: str) -> float:
-        table = [cells.split(row[:2000], delimiter) for row in rows]
+        table = [cells.split(row[:_SCORED_CHARACTERS], delimiter) for row in rows]
         if not table or (usual_width(table) == 1) != (delimiter == NO_DELIMITER):
             return -1
         if delimiter == decimal and not any('"' in row for row in rows):

@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from .file import File
+from .file import HEAD_BYTES, File
 from .options import ReadOptions
 
 # A format's suffixes, and how its files begin.
@@ -39,7 +39,7 @@ def find_format(file: File, options: ReadOptions) -> str:
     """One of `FORMATS`: by the option, else by the first bytes, else by the suffix."""
     if options.format not in (None, "mat"):  # MATLAB's later files are HDF5
         return str(options.format)
-    head = file.head(4096, hasty=True)
+    head = file.head(HEAD_BYTES, hasty=True)
     letters = head[2::2] if head.startswith(codecs.BOM_UTF16_LE) else head
     is_text = _PRINTED.fullmatch(letters) and re.search(rb"\d\W*[\r\n]", letters)
     kinds = _READ if is_text else _READ | _REFUSED  # a table may begin with the word FORM

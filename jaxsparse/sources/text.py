@@ -5,6 +5,7 @@ error name its line.
 """
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator
 
@@ -23,8 +24,12 @@ from .prefetch import map_ahead
 from .sample import MAX_LINE_BYTES
 
 BLOCK_BYTES = 2**20
+# Each column of each block has a fixed cost, so the blocks of a wide table are larger.
+_COLUMN_BYTES, _FEW_COLUMNS = 2**10, 100
 _MOST_WORKERS = 16
 _TAIL_BYTES = 2**16
+_MOST_QUOTED_LINES = 100  # in one cell at the end of a block
+Attempt = tuple[bytearray, np.ndarray | None]  # a block, and its values unless it needs more care
 
 
 class TextReader(FileReader):
@@ -53,27 +58,31 @@ class TextReader(FileReader):
     def _parsed(self) -> Iterator[np.ndarray]:
         line, skipped = self.layout.start.line, self.gap
         ending: list[bytearray] = []  # the last two blocks with rows
-        workers = min(pa.cpu_count(), _MOST_WORKERS)
         spare: list[bytearray] = []  # fresh memory would cost a page fault for every 4 KiB
-        blocks = self._blocks(spare)
-        for block, table in map_ahead(self._parse_quickly, blocks, workers, self.file.has_paused):
-            if table is None:
-                table, empty = self._parse_carefully(block, line)
+        for block, batch in self._first_attempts(spare):
+            if batch is None:
+                batch, empty = self._parse_carefully(block, line)
                 line, skipped = line + _count(block, block[-1]), skipped + empty
                 self._skipped = max(self._skipped, skipped)
             else:
-                line += table.num_rows
-            if table is not None and table.num_rows:
+                line += len(batch)
+            if batch is not None:
                 spare += ending[:-1]
                 ending = [*ending[-1:], block]
-                batch = self.chosen.assemble(arrow.vectors(self.chosen, table.columns, self.name))
-                yield batch.astype(np.float64, copy=False)
+                yield batch
         tail = b"".join(block[-_TAIL_BYTES:] for block in ending)
         self.inspector.refuse_summary(self.layout.filler.sub(b"", _after_newlines(tail)))
 
-    def _blocks(self, spare: list[bytearray]) -> Iterator[bytearray]:
-        """Runs of whole rows, in buffers from `spare` where it has any."""
-        size = max(BLOCK_BYTES, 2**10 * (len(self.layout.columns) - 100))  # each column costs anew
+    def _first_attempts(self, spare: list[bytearray]) -> Iterator[Attempt]:
+        size = max(BLOCK_BYTES, _COLUMN_BYTES * (len(self.layout.columns) - _FEW_COLUMNS))
+        if self.file.size is not None and self.file.size <= size:  # not worth a thread
+            return map(self._parse_quickly, self._blocks(spare, self.file.size))
+        workers = min(pa.cpu_count(), _MOST_WORKERS)
+        blocks = self._blocks(spare, size)
+        return map_ahead(self._parse_quickly, blocks, workers, self.file.has_paused)
+
+    def _blocks(self, spare: list[bytearray], size: int) -> Iterator[bytearray]:
+        """Whole rows of about `size` bytes, in buffers from `spare` where it has any."""
         with self.file.open() as stream:
             stream.read(self.layout.start.offset)
             rest = bytearray()
@@ -95,18 +104,18 @@ class TextReader(FileReader):
             if rest:
                 yield rest if rest.endswith(b"\r") else rest + b"\n"
 
-    def _parse_quickly(self, block: bytearray) -> tuple[bytearray, pa.Table | None]:
-        """Return the block, with its table if every line is plainly one row."""
+    def _parse_quickly(self, block: bytearray) -> Attempt:
+        """Return the block, with its values if every line is plainly one row."""
         with contextlib.suppress(pa.ArrowInvalid):
             spaced = self._single_spaces(block)
             table = self._read_csv(spaced)
             # Either may be harmless, or a line without data.
-            chosen = table.columns[: len(self.chosen.indices)]
+            chosen = map(table.column, range(len(self.chosen.indices)))
             doubtful = b"#" in block or all(column.null_count for column in chosen)
             if doubtful and self.layout.filler.search(_after_newlines(spaced)):
                 return block, None
             if b'"' not in block or table.num_rows == _count(block, block[-1]):  # no open quote
-                return block, table
+                return block, self._values(table)
         return block, None
 
     def _single_spaces(self, block: bytearray) -> bytearray:
@@ -118,7 +127,7 @@ class TextReader(FileReader):
         text = text[(text != ord(" ")) | np.append(False, text[:-1] > ord(" "))]  # at the start
         return bytearray(text.data)
 
-    def _parse_carefully(self, lines: bytearray, line: int) -> tuple[pa.Table | None, int]:
+    def _parse_carefully(self, lines: bytearray, line: int) -> tuple[np.ndarray | None, int]:
         """Drop and count the lines without data, and name the place of a fault."""
         block = _after_newlines(self._single_spaces(lines))
         for symbol, plain in cells.SYMBOLS.items():
@@ -138,15 +147,15 @@ class TextReader(FileReader):
             raise ValueError(f"cannot read {self.name} from line {line:,} on: {cause}") from error
         if table.num_rows != tidy.count(b"\n"):
             self._raise_first_fault(block, line)
-        return table, empty
+        return self._values(table), empty
+
+    def _values(self, table: pa.Table) -> np.ndarray:
+        piece = arrow.in_one_piece(table.select(range(len(self.chosen.indices))))
+        return arrow.assemble(self.chosen, piece, self.name).astype(np.float64, copy=False)
 
     def _read_csv(self, block: bytes | bytearray) -> pa.Table:
         """The chosen columns, and after them the watched ones."""
-        names = list(map(str, range(len(self.layout.columns))))
-        types = {
-            names[i]: pa.bool_() if i in self.layout.flags else pa.float64()
-            for i in self.chosen.indices
-        } | {names[i]: pa.binary() for i in self.watched}
+        names, conversions = self._conversions
         # Arrow's threads drop their input late, and abort if it is Python's and Python is exiting.
         copy = pa.allocate_buffer(len(block))
         memoryview(copy).cast("B")[:] = block
@@ -158,18 +167,27 @@ class TextReader(FileReader):
                 newlines_in_values=b'"' in block,
                 ignore_empty_lines=False,
             ),
-            csv.ConvertOptions(
-                include_columns=list(types),
-                column_types=types,
-                true_values=[pad + word for word in ("1", *cells.TRUE) for pad in ("", " ")],
-                false_values=[pad + word for word in ("0", *cells.FALSE) for pad in ("", " ")],
-                null_values=list(cells.MISSING),
-                decimal_point=self.options.decimal,
-            ),
+            conversions,
         )
         if any(_has_number(table.column(names[i])) for i in self.watched):
             raise pa.ArrowInvalid("a column of words has a number")
         return table
+
+    @functools.cached_property
+    def _conversions(self) -> tuple[list[str], csv.ConvertOptions]:
+        names = list(map(str, range(len(self.layout.columns))))
+        types = {
+            names[i]: pa.bool_() if i in self.layout.flags else pa.float64()
+            for i in self.chosen.indices
+        } | {names[i]: pa.binary() for i in self.watched}
+        return names, csv.ConvertOptions(
+            include_columns=list(types),
+            column_types=types,
+            true_values=[pad + word for word in ("1", *cells.TRUE) for pad in ("", " ")],
+            false_values=[pad + word for word in ("0", *cells.FALSE) for pad in ("", " ")],
+            null_values=list(cells.MISSING),
+            decimal_point=self.options.decimal,
+        )
 
     def _raise_first_fault(self, block: bytes, first_line: int) -> None:
         blanked = self.layout.filler.sub(b"\n", block)[1:]
@@ -199,7 +217,7 @@ def _end_of_rows(block: bytearray) -> int:
     if b'"' not in block:
         return last
     quotes = _count(block, ord('"')) - block.count(b'"', end)
-    for _ in range(100):
+    for _ in range(_MOST_QUOTED_LINES):
         if quotes % 2 == 0 or end == 0:
             return end
         previous = block.rfind(newline, 0, end - 1) + 1

@@ -51,7 +51,7 @@ def test_arrays_come_back_from_any_row(read, tmp_path, name, dtype, shape, order
         assert read(tmp_path / name, start=start).tolist() == array[start:].tolist()
     for batch in open_source(tmp_path / name).batches():
         assert batch.dtype == array.dtype.newbyteorder("=")
-        assert batch.flags.c_contiguous
+        assert batch.flags.c_contiguous or order == "F"
         assert batch.ctypes.data % 64 == 0
 
 

@@ -158,3 +158,24 @@ def test_fingerprints_of_memory_follow_every_value():
     assert open_source(zeros.copy()).fingerprint() == prints[0]
     frame = pd.DataFrame({"a": zeros, "b": changed})
     assert open_source(frame, ReadOptions(column="b")).fingerprint() == prints[1]
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+@pytest.mark.parametrize(
+    "dtypes", [("f4", "f4", "f4"), ("f4", "f8", "f4"), ("i2", "i2", "i2"), ("?", "i8", "f4")]
+)
+def test_columns_of_any_types_make_one_matrix_in_the_order_asked(read, make, dtypes):
+    rng = np.random.default_rng(0)
+    a, b, c = (rng.integers(0, 9, 100).astype(dtype) for dtype in dtypes)
+    table = make({"a": a, "name": np.array(["x"] * 100), "b": b, "c": c})
+    found = read(table, column=["c", "a", 3], start=7)
+    assert found.dtype == np.result_type(*dtypes)
+    assert_array_equal(found, np.column_stack([c, a, b])[7:])
+
+
+def test_thousands_of_columns_are_chosen_by_position_or_name(read):
+    values = np.arange(8000.0).reshape(2, -1)
+    assert_array_equal(read(values, column=range(4000, 0, -1)), values[:, ::-1])
+    frame = pd.DataFrame(values).add_prefix("Ch")
+    assert_array_equal(read(frame, column=[f"ch{i}" for i in range(1, 4000, 2)]), values[:, 1::2])
