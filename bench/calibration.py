@@ -2,19 +2,22 @@
 
 Each run counts a miss of the distance, of each magnitude and of the noise sd, and any false misfit.
 A cell is one truth at one number of labels. Cells whose first runs look doubtful get five times as
-many more, and are judged on those fresh runs alone.
+many more, and are judged on those fresh runs alone. The worst of a row is that of its truths, or
+for random truths, of their laws of x.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binom
 
+from bench.limits import closest_case
 from bench.populations import Truth
 from bench.replicates import BEST_SUMS, DEFAULT_SUMS, tested
 from bench.studies import arguments, in_parallel
-from bench.truths import families, random_truth
+from bench.truths import LAWS, families, random_sparse_truths, random_truth
 
 COUNTS = (100, 1000, 30_000, 10**6, 10**9)
 RANDOM_TRUTHS, RUNS_OF_EACH = 2, 4  # for each of --runs
@@ -50,7 +53,7 @@ def tally(truth: Truth, count: int, runs: range, seed: int = 0, setting=PLAIN) -
     }
     if truth.noise_range or not setting.known_noise:
         missed["noise sd"] = _outside(results.noise_sd_interval, truth.noise.sd)
-    wrong = "far" if truth.distance < 0.3 - 1e-3 else "sparse" if truth.distance > 0.3 else None
+    wrong = "far" if truth.distance < 0.299 else "sparse" if truth.distance > 0.299 else None
     found = Counter(
         runs=len(results),
         misfit=int(np.sum(results.verdict == "misfit")),
@@ -93,30 +96,40 @@ def _rates(found: Counter) -> str:
     return " ".join(f"{100 * _rate(found, kind):.1f}" for kind in (*KINDS, "misfit"))
 
 
+def _rows(runs: int, seed: int) -> Iterator[tuple[str, Callable[[], list[Truth]], int, Setting]]:
+    """Yield each row's name, its truths, their runs at each count, and the setting."""
+    drawn = [random_truth(number, seed) for number in range(RANDOM_TRUTHS * runs)]
+    for name, setting in RANDOM_ROWS.items():
+        yield name, drawn.copy, RUNS_OF_EACH, setting
+    sparse = random_sparse_truths(seed)[: len(LAWS)]
+    yield "exactly sparse", sparse.copy, runs, PLAIN
+    yield "closest rivals", lambda: [closest_case(truth).rival for truth in sparse], runs, PLAIN
+    for name, truths in families().items():
+        yield name, truths.copy, runs, PLAIN
+
+
 def main() -> None:
-    options = arguments(__doc__, runs=50)
-    rows = {name: (truths, options.runs, PLAIN) for name, truths in families().items() if truths}
-    drawn = [random_truth(n, options.seed) for n in range(RANDOM_TRUTHS * options.runs)]
-    rows |= {name: (drawn, RUNS_OF_EACH, setting) for name, setting in RANDOM_ROWS.items()}
+    options = arguments(__doc__, runs=40)
     print(f"% missed of the {', '.join(KINDS)}; % misfit")
-    print(" " * 27, *(f"{count:<18.0e}" for count in COUNTS))
-    for name, (truths, runs, setting) in rows.items():
+    for name, truths, runs, setting in _rows(options.runs, options.seed):
         if options.only not in name:
             continue
-        tasks = [
-            (truth, count, runs, options.seed, setting) for truth in truths for count in COUNTS
-        ]
-        totals = {count: Counter() for count in COUNTS}
+        tasks = [(truth, n, runs, options.seed, setting) for truth in truths() for n in COUNTS]
+        by_count, by_kind = defaultdict(Counter), defaultdict(Counter)
         for (truth, count, *_), (first, again) in zip(
             tasks, in_parallel(_cell, tasks, options.jobs), strict=True
         ):
-            totals[count].update(first)
+            by_count[count].update(first)
+            by_kind[truth.x.name if name in RANDOM_ROWS else truth.name].update(first)
             if again and _is_doubtful(again, setting, 0.025):
-                print(
-                    f"TOO MANY: {truth.name} at {count:,}: {_rates(again)} in {again['runs']} more"
-                )
-        print(f"{name:<23}{len(truths):>4}", *(f"{_rates(totals[n]):<18}" for n in COUNTS))
-        print(f"    in all: {dict(sum(totals.values(), Counter()))}", flush=True)
+                print(f"TOO MANY: {truth.name} at {count:,}: {_rates(again)} of {again['runs']}")
+        total = sum(by_count.values(), Counter())
+        counts = ", ".join(f"{total[key]:,} {key}" for key in ("runs", "wrong", "unconverged"))
+        print(f"{name:<24}{_rates(total)}   {counts}")
+        print("   ", "   ".join(f"{n:.0e}: {_rates(found)}" for n, found in by_count.items()))
+        for kind in KINDS[:2]:
+            rate, worst = max((_rate(found, kind), key) for key, found in by_kind.items())
+            print(f"    worst for the {kind}: {100 * rate:.1f}, {worst}", flush=True)
 
 
 if __name__ == "__main__":

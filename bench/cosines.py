@@ -7,30 +7,23 @@ the figures are lower than a real test's, and lowest for powers that few labels 
 
 import numpy as np
 
-from bench.limits import closest_case
-from bench.populations import Truth, characteristic
+from bench.limits import Case, closest_case
+from bench.populations import Truth, on_grid
 from bench.studies import arguments, in_parallel
-from bench.truths import Case, chosen_truths
+from bench.truths import random_sparse_truths
 
 _SIZE, _STEP, _HARMONICS = 2048, 1 / 32, 32
-_Y = (np.arange(_SIZE) - _SIZE // 2) * _STEP
-
-
-def density(truth: Truth) -> np.ndarray:
-    wave = characteristic(truth, 2 * np.pi * np.fft.rfftfreq(_SIZE, _STEP))
-    chances = np.fft.fftshift(np.fft.irfft(np.conj(wave), _SIZE))
-    return np.where(chances > 1e-15, chances, 0)
 
 
 def costs(case: Case) -> list[float]:
     """Return the cost of 16 powers, of 32, and of 32 cosines and sines of period 8 sd and less."""
-    own, other = density(case.truth), density(case.rival)
+    (y, own), (_, other) = (on_grid(truth, _SIZE, _STEP) for truth in (case.truth, case.rival))
     root = np.sqrt((own + other) / 2)
     score = np.divide(own - other, root, out=np.zeros(_SIZE), where=root > 0)
     polynomials = root[:, None]
     for _ in range(32):  # orthonormal under the labels' law, by Arnoldi's iteration
-        polynomials = np.linalg.qr(np.c_[polynomials, _Y * polynomials[:, -1]])[0]
-    angles = np.outer(_Y, np.arange(_HARMONICS + 1)) * 2 * np.pi / (8 * np.sqrt(own @ _Y**2))
+        polynomials = np.linalg.qr(np.c_[polynomials, y * polynomials[:, -1]])[0]
+    angles = np.outer(y, np.arange(_HARMONICS + 1)) * 2 * np.pi / (8 * np.sqrt(own @ y**2))
     waves = np.c_[np.cos(angles), np.sin(angles)] * root[:, None]
     fits = (
         each @ np.linalg.lstsq(each, score)[0] for each in (polynomials[:, :17], polynomials, waves)
@@ -44,10 +37,12 @@ def _row(truth: Truth) -> list[float]:
 
 def main() -> None:
     options = arguments(__doc__, runs=1)
-    truths = [truth for truth in chosen_truths() if options.only in truth.name]
+    truths = [truth for truth in random_sparse_truths(options.seed) if options.only in truth.name]
     print(f"{'':<22}16 powers  32 powers  32 cosines")
-    for truth, row in zip(truths, in_parallel(_row, truths, options.jobs), strict=True):
-        print(f"{truth.name:<21}", *(f"{cost:<10.2f}" for cost in row), flush=True)
+    rows = list(in_parallel(_row, truths, options.jobs))
+    names = [*(truth.name for truth in truths), "median", "worst"]
+    for name, row in zip(names, [*rows, np.median(rows, 0), np.max(rows, 0)], strict=True):
+        print(f"{name:<21}", *(f"{cost:<10.2f}" for cost in row))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ UNKNOWN_NOISE_TRUTHS = [
     Truth("quiet-sparse", unit([1, 0.1]), 1, noise=_QUIET),
     Truth("quiet-uniform", (0.8, 0.6), 2, LAWS["uniform"], _QUIET),
     Truth("quiet-just-far", unit([1, 0.25, 0.2, 0.1]), 1, noise=_QUIET),
+    Truth("quiet-dense", unit([1] * 30), 3, noise=_QUIET),
     Truth("loud-sparse", (1.0,), 1),
 ]
 
@@ -40,6 +41,13 @@ def _glitches(share: float, size: float):
 def _clipped(share: float, both: bool = True):
     def spoil(y, rng):
         y.clip(np.quantile(y, share / 2) if both else None, np.quantile(y, 1 - share / 2), out=y)
+
+    return spoil
+
+
+def _cut(size: float):
+    def spoil(y, rng):
+        return {"bounds": (-size * y.std(), size * y.std())}
 
     return spoil
 
@@ -76,6 +84,7 @@ FAULTS = {
     "10% clipped": _clipped(0.1),
     "40% clipped": _clipped(0.4),
     "2% clipped, one side": _clipped(0.04, both=False),
+    "bounds at ±1.7 sd": _cut(1.7),
     "ramp of ±0.1 sd": _added(lambda t, rng: t, 0.1),
     "ramp of ±0.6 sd": _added(lambda t, rng: t, 0.6),
     "step of ±0.7 sd": _added(lambda t, rng: np.sign(t), 0.7),
@@ -94,9 +103,11 @@ def faulty(fault: str, truth: Truth, count: int, runs: int, seed: int = 0) -> Co
     for run in range(runs):
         rng = rng_for(fault, truth.name, count, run, seed)
         streams.append(truth.labels(count, rng))
-        FAULTS[fault](streams[-1], rng)
+        options = FAULTS[fault](streams[-1], rng) or {}
     noise = None if truth in UNKNOWN_NOISE_TRUTHS else truth.noise
-    results = js.sparsity_test(np.stack(streams, axis=1), truth.k, x=truth.x, noise=noise)
+    results = js.sparsity_test(
+        np.stack(streams, axis=1), truth.k, x=truth.x, noise=noise, **options
+    )
     verdicts = Counter(results.verdict.tolist())
     wrong = verdicts["far" if truth.distance < 0.3 else "sparse"]
     return Counter(runs=runs, wrong=wrong, misfit=verdicts["misfit"])
@@ -110,7 +121,9 @@ def stopping_early(truth: Truth, count: int, runs: int, seed: int = 0) -> Counte
         stream = simulate.batches(
             truth.weights, count, x=truth.x, noise=truth.noise, dust=truth.dust, seed=rng
         )
-        verdict = truth.test(stream, rng, epsilon=truth.distance, stop_early=True).verdict
+        verdict = js.sparsity_test(
+            stream, truth.k, x=truth.x, noise=truth.noise, epsilon=truth.distance, stop_early=True
+        ).verdict
         found.update(
             runs=1, wrong=int(verdict in ("sparse", "far")), misfit=int(verdict == "misfit")
         )
@@ -122,7 +135,7 @@ def _call(task):
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=20)
+    options = arguments(__doc__, runs=5)
     runs, seed = options.runs, options.seed
     print(f"{'':<24}wrong   worst cell  misfit, by count {COUNTS}")
     names = [name for name in FAULTS if options.only in name]
@@ -135,7 +148,7 @@ def main() -> None:
             max(cells, key=lambda cell: cells[cell]["wrong"]),
             sum(cells.values(), Counter()),
         )
-        misfits = [np.mean([cells[t.name, n]["misfit"] for t in TRUTHS]) / runs for n in COUNTS]
+        misfits = [np.mean([cells[t.name, n]["misfit"] for t in truths]) / runs for n in COUNTS]
         print(
             f"{name:<24}{total['wrong'] / total['runs']:<7.1%}",
             f"{cells[worst]['wrong'] / runs:<11.0%}",

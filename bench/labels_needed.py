@@ -2,7 +2,7 @@
 
 Beside the test, on the default sums and on those of order 32 in float64, stand the two-point limit,
 `plan`, and the paper's testers. Those have no error level, so they must also call the rival `far`
-nine times in ten.
+nine times in ten. They give nan if they need a cumulant that vanishes, and inf past 1e13 labels.
 """
 
 import math
@@ -12,14 +12,14 @@ from scipy.optimize import minimize
 from scipy.special import log_ndtr, ndtri
 
 import jaxsparse as js
-from bench.limits import closest_case
+from bench.limits import Case, closest_case
 from bench.populations import Truth
-from bench.replicates import BEST_SUMS, DEFAULT_SUMS, tested
+from bench.replicates import BEST_SUMS, DEFAULT_SUMS, replicated_sums, tested
 from bench.studies import arguments, in_parallel, rng_for
-from bench.truths import Case, chosen_truths, random_sparse_truth, reference_cases
+from bench.truths import random_sparse_truths
 
 MOST_BASELINE_LABELS = 10**13
-RANDOM_CASES = 24
+BASELINE_RUNS = 20
 
 
 def successes(truth: Truth, count: int, runs: int, seed: int = 0, kind=DEFAULT_SUMS) -> int:
@@ -50,15 +50,15 @@ def measured_need(truth: Truth, guess: float, runs: int, seed: int, kind=DEFAULT
     return guess * 1.4 ** minimize(loss, [(low + high) / 2, 0], method="Nelder-Mead").x[0]
 
 
-def baseline_need(tester, case: Case, runs: int, seed: int) -> float:
+def baseline_need(tester, case: Case, seed: int) -> float:
     """Return the first count, in steps of 2, at which both sides are right nine times in ten."""
 
     def mostly(verdict: str, truth: Truth, count: int) -> bool:
         wrong = 0
-        for run in range(runs):
-            sums = truth.sums(count, rng_for(truth.name, count, run, seed))
+        for run in range(BASELINE_RUNS):
+            sums = replicated_sums(truth, count, [rng_for(truth.name, count, run, seed)]).channel(0)
             wrong += tester(sums, truth.k, x=truth.x, noise=truth.noise).verdict != verdict
-            if wrong > runs / 10:
+            if wrong > BASELINE_RUNS / 10:
                 return False
         return True
 
@@ -73,44 +73,30 @@ def baseline_need(tester, case: Case, runs: int, seed: int) -> float:
     return count
 
 
-def _row(task: tuple[Case | Truth, int, int, bool]) -> tuple[float, ...]:
-    case, runs, seed, with_baselines = task
-    case = case if isinstance(case, Case) else closest_case(case)
-    truth = case.truth
+def _row(task: tuple[Truth, int, int]) -> tuple[float, ...]:
+    truth, runs, seed = task
+    case = closest_case(truth)
     plan = js.plan(truth.k, x=truth.x, noise=truth.noise, weights=truth.weights)
     need = measured_need(truth, plan.labels, runs, seed)
     best = measured_need(truth, plan.fewest_labels, runs, seed, BEST_SUMS)
-    testers = (js.greedy_test, js.newton_test) if with_baselines else ()
-    baselines = [baseline_need(tester, case, 30, seed) for tester in testers]
-    return case.limit, need, best, plan.labels, plan.fewest_labels, *baselines
-
-
-def _shown(count: float) -> str:
-    return "n/a" if math.isnan(count) else "> 1e13" if math.isinf(count) else f"{count:.2g}"
+    baselines = [baseline_need(tester, case, seed) for tester in (js.greedy_test, js.newton_test)]
+    return case.limit, need, best, plan.labels, *baselines
 
 
 def main() -> None:
-    options = arguments(__doc__, runs=100)
-    columns = "limit", "default", "x limit", "order 32", "x limit", "plan", "its best"
-    print(" " * 21, *(f"{name:<9}" for name in (*columns, "greedy", "Newton")))
-    drawn = [random_sparse_truth(number, options.seed) for number in range(RANDOM_CASES)]
-    tables = {"reference": reference_cases(), "chosen": chosen_truths(), "random": drawn}
-    for title, cases in tables.items():
-        named = {(case.truth if isinstance(case, Case) else case).name: case for case in cases}
-        named = {name: case for name, case in named.items() if options.only in f"{title} {name}"}
-        tasks = [(case, options.runs, options.seed, title != "random") for case in named.values()]
-        ratios = []
-        for name, (limit, *counts) in zip(
-            named, in_parallel(_row, tasks, options.jobs), strict=True
-        ):
-            ratios.append(np.divide(counts[:2], limit))
-            needs = [(_shown(need), f"{need / limit:.2f}") for need in counts[:2]]
-            cells = [_shown(limit), *needs[0], *needs[1], *map(_shown, counts[2:])]
-            print(f"{name:<21}", *(f"{cell:<9}" for cell in cells), flush=True)
-        for sums, each in zip(("default", "order 32"), np.transpose(ratios), strict=False):
-            print(
-                f"{title}, {sums}: {np.median(each):.2f}x at the median, {max(each):.1f}x at worst"
-            )
+    options = arguments(__doc__, runs=60)
+    truths = [truth for truth in random_sparse_truths(options.seed) if options.only in truth.name]
+    tasks = [(truth, options.runs, options.seed) for truth in truths]
+    columns = "default", "order 32", "plan", "greedy", "Newton", "plan ÷ default"
+    print(f"{'':<22}{'limit':<10}", *(f"{name:<9}" for name in columns), "(times the limit)")
+    rows = []
+    for truth, (limit, *counts) in zip(truths, in_parallel(_row, tasks, options.jobs), strict=True):
+        rows.append([*np.divide(counts, limit), counts[2] / counts[0]])
+        print(
+            f"{truth.name:<22}{limit:<10.2g}", *(f"{cell:<9.3g}" for cell in rows[-1]), flush=True
+        )
+    for name, summary in ("best", np.nanmin), ("median", np.nanmedian), ("worst", np.nanmax):
+        print(f"{name:<32}", *(f"{cell:<9.3g}" for cell in summary(rows, axis=0)))
 
 
 if __name__ == "__main__":

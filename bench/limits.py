@@ -4,16 +4,24 @@ This shares nothing with the package's own search, which works on moments.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import ndtri
 
-from bench.populations import Truth, characteristic
-from bench.truths import Case
+from bench.populations import Truth, on_grid
 
 _SIZE, _STEP = 512, 1 / 12
 _TAIL = 4  # weights of a rival past its k-th, besides dust
+
+
+class Case(NamedTuple):
+    """A sparse truth, its closest rival that is far from sparse, and the labels any test needs."""
+
+    truth: Truth
+    rival: Truth
+    limit: float
 
 
 def closest_case(truth: Truth, epsilon: float = 0.3, starts: int = 16) -> Case:
@@ -22,25 +30,24 @@ def closest_case(truth: Truth, epsilon: float = 0.3, starts: int = 16) -> Case:
     The limit is the count at which the best test of the one against the other has 5% error and
     90% power. A search that misses the nearest rival understates it.
     """
-    t, k, rng = 2 * np.pi * np.fft.rfftfreq(_SIZE, _STEP), truth.k, np.random.default_rng(0)
+    k, rng = truth.k, np.random.default_rng(0)
     ratio = epsilon / np.sqrt(1 - epsilon**2)
 
     def rival(point: np.ndarray) -> Truth:
         """The first k entries are the head. The rest, the dust last, give the tail's shape."""
         tail = point[k:] * ratio * np.linalg.norm(point[:k]) / np.linalg.norm(point[k:])
-        return replace(truth, weights=(*point[:k], *tail[:-1]), dust=tail[-1] ** 2)
+        weights = *point[:k], *tail[:-1]
+        return replace(truth, name=f"{truth.name}-rival", weights=weights, dust=tail[-1] ** 2)
 
     def root_density(of: Truth) -> np.ndarray:
-        return np.sqrt(np.maximum(np.fft.irfft(characteristic(of, t), _SIZE), 0) + 1e-14)
+        return np.sqrt(on_grid(of, _SIZE, _STEP)[1] + 1e-14)
 
     target = root_density(truth)
 
     def residuals(point: np.ndarray) -> np.ndarray:
         other = rival(point)
         sizes = np.abs(other.weights)
-        disorder = np.maximum(
-            sizes[k:, None] - sizes[:k], 0
-        )  # no tail weight may exceed the head's
+        disorder = np.maximum(sizes[k:, None] - sizes[:k], 0)  # no tail weight exceeds the head's
         return 1e3 * np.append(root_density(other) - target, 10 * disorder)
 
     # The tail is often all dust, and the last weight of the head may have gone to it.

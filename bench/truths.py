@@ -1,10 +1,6 @@
 """The truths that the statistical studies are run on."""
 
-import json
 import math
-from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +8,6 @@ from bench.populations import Truth
 from bench.studies import rng_for
 from jaxsparse import laws
 
-# Optional outside material: two-point limits with their rivals, and the ITU-T G.168 echo paths.
-OUTSIDE = Path(__file__).parents[2] / "shared"
 LAWS = {
     "rademacher": laws.rademacher(),
     "uniform": laws.uniform(-math.sqrt(3), math.sqrt(3)),
@@ -26,36 +20,14 @@ LAWS = {
 }
 
 
-class Case(NamedTuple):
-    """A sparse truth, its closest rival at distance 0.3, and the labels any test needs."""
-
-    truth: Truth
-    rival: Truth
-    limit: float
-
-
 def unit(weights) -> tuple[float, ...]:
     return tuple(np.asarray(weights, float) / np.linalg.norm(weights))
 
 
-def reference_cases() -> list[Case]:
-    cases = []
-    for case in _outside("cases.json") or []:
-        noise = laws.normal(case["noise_sd"])
-        truth = Truth(case["name"], tuple(case["weights"]), case["k"], LAWS[case["law"]], noise)
-        weights, dust = tuple(case["rival_weights"]), case["rival_dust"]
-        rival = replace(truth, name=f"{truth.name}-rival", weights=weights, dust=dust)
-        cases.append(Case(truth, rival, case["limit"]))
-    return cases
-
-
 def families() -> dict[str, list[Truth]]:
-    cases, places = reference_cases(), np.arange(1.0, 51)
+    places = np.arange(1.0, 51)
     three, taps = unit([4, 3, 1.5]), unit([0.1, 1, 0.35, -0.15, 0.08, -0.03])
-    echoes = _outside("data/g168/echo_paths.json") or {}
     return {
-        "sparse cases": [case.truth for case in cases],
-        "their rivals": [case.rival for case in cases],
         "equal weights": [
             Truth(f"equal-{n}", unit([1] * n), k) for n, k in ((2, 1), (4, 3), (10, 3), (100, 5))
         ],
@@ -93,33 +65,16 @@ def families() -> dict[str, list[Truth]]:
             Truth("link", taps, 1, noise=laws.normal(0.1), channel=True),
             Truth("low-pass", unit(0.8**places), 2, noise=laws.normal(0.3), channel=True),
         ],
-        "G.168 echo paths": [
-            Truth(f"g168-{name}", unit(path["taps"]), k, noise=laws.normal(0.1), channel=True)
-            for (name, path), k in zip(echoes.items(), (1, 2, 4) * 3, strict=False)
-        ],
+        "ringing channels": [_ringing(number, k) for number, k in enumerate((1, 2, 4, 2))],
     }
 
 
-def _outside(name: str):
-    if (OUTSIDE / name).exists():
-        return json.loads((OUTSIDE / name).read_text())
-    print(f"skipped: the truths in {name}, which is absent")
-    return None
-
-
-def chosen_truths() -> list[Truth]:
-    """Sparse truths for the labels-needed study with other laws and noise, two near a lattice."""
-    return [
-        Truth("rademacher-k2-loud", unit([3, 1.5]), 2, noise=laws.normal(1)),
-        Truth("rademacher-k4-quiet", unit([5, 4, 4, 2]), 4, noise=laws.normal(0.25)),
-        Truth("rademacher-k6-flat", unit([1] * 6), 6, noise=laws.normal(0.4)),
-        Truth("pam4-k2", unit([2, 1]), 2, LAWS["pam4"], laws.normal(0.3)),
-        Truth("uniform-k1", (1.0,), 1, LAWS["uniform"], laws.normal(0.7)),
-        Truth("laplace-k1", (1.0,), 1, LAWS["laplace"], laws.normal(0.4)),
-        Truth("bernoulli-k3", unit([4, -3, 2]), 3, LAWS["bernoulli"], laws.normal(0.6)),
-        Truth("exponential-k2", unit([3, -2]), 2, LAWS["exponential"], laws.normal(0.5)),
-        Truth("three_point-k3", unit([5, 3, 2]), 3, LAWS["three_point"], laws.normal(0.6)),
-    ]
+def _ringing(number: int, k: int) -> Truth:
+    """Draw 96 taps that ring at three frequencies and die away, as a telephone line's echo does."""
+    rng, delays = rng_for("ringing", number), np.arange(96)[:, None]
+    waves = np.cos(rng.uniform(0.2, 2.5, 3) * delays + rng.uniform(0, np.pi, 3))
+    taps = (waves * np.exp(-delays / rng.uniform(1, 4 * 2**number, 3))).sum(axis=1)
+    return Truth(f"ringing-{number}", unit(taps), k, noise=laws.normal(0.1), channel=True)
 
 
 def random_truth(number: int, seed: int = 0) -> Truth:
@@ -141,7 +96,12 @@ def random_truth(number: int, seed: int = 0) -> Truth:
     return Truth(name, tuple(weights * math.sqrt(1 - dust)), k, LAWS[law], noise, dust)
 
 
-def random_sparse_truth(number: int, seed: int = 0) -> Truth:
+def random_sparse_truths(seed: int = 0) -> list[Truth]:
+    """Return three for each law of x."""
+    return [_random_sparse_truth(number, seed) for number in range(3 * len(LAWS))]
+
+
+def _random_sparse_truth(number: int, seed: int) -> Truth:
     """Draw a law of x, one to six weights within a factor of 3, and a noise sd from 0.25 to 1."""
     rng = rng_for("sparse truth", number, seed)
     law = list(LAWS)[number % len(LAWS)]

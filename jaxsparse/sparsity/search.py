@@ -38,6 +38,8 @@ _SHARE_OF_MISFIT, _SHARE_OF_LAG = 0.01, 0.05
 _HIDDEN_GAIN = 30  # tolerances: the most that lifting the damping may be seen to gain at a stop
 
 _FIRST_AIM, _LONGEST_AIM = 0.03, 0.15  # how far one step may ask the goal to advance
+_FIRST_ERRORS = 3  # nor may the first ask for more standard errors than this
+_SHORTER_AIM = 0.25  # a factor, after a step that failed
 _TOLERANCE = 0.04  # in misfit, where the limit lies about 4 above the least
 # Excesses of misfit at which a point is accurate, done, or infeasible.
 _ON_LIMIT, _NEAR_LIMIT, _OVER_LIMIT = 0.1, 0.2, 1.0
@@ -80,7 +82,7 @@ def maximise(problems: Problems, starts: Candidates, goals: Goals, limits: np.nd
     """
     walk, goals, limits = _Walk(problems, starts), goals.take(starts.owner), limits[starts.owner]
     values, slopes = goals(starts.parameters, starts.signs)
-    aims = np.minimum(3 / walk.problems.scale, _FIRST_AIM)  # a few standard errors
+    aims = np.minimum(_FIRST_ERRORS / walk.problems.scale, _FIRST_AIM)
     multipliers = np.zeros(len(values))  # the misfit that a unit of the goal costs
     first, record, earlier = values.copy(), *np.full((2, len(values)), -np.inf)
     for step in range(1, MOST_STEPS + 1):
@@ -96,7 +98,7 @@ def maximise(problems: Problems, starts: Candidates, goals: Goals, limits: np.nd
         moved = live[better]
         values[moved], slopes[moved] = value[better], slope[better]
         multipliers[moved] = multiplier[better]
-        aims[live] = np.where(better, unmet, aim / 4)
+        aims[live] = np.where(better, unmet, aim * _SHORTER_AIM)
 
         on_limit = (abs(excess) < _NEAR_LIMIT) | (aim == _LONGEST_AIM)
         stranded = (excess > 0) & (abs(before - excess) < _STRANDED * excess)
@@ -198,10 +200,12 @@ def _step_to_limit(
     # While the same parameters stay free, the other residuals are linear in the aim. Take the aim
     # at which their squares add up to the limit, or else are least.
     spent = matvec(system.matrices[:, :-1], point) - targets
-    drift = matvec(system.matrices[:, :-1], system.response(point > 0)) * scale[:, None]
+    response = system.response(point > 0) * scale[:, None]
+    drift = matvec(system.matrices[:, :-1], response)
     a, b = np.vecdot(drift, drift) + np.finfo(float).tiny ** 0.25, np.vecdot(drift, spent)
     root = np.sqrt(np.maximum(b * b - a * (np.vecdot(spent, spent) - limit), 0))
-    aim = np.clip(aim + (root - b) / a, -_LONGEST_AIM, _LONGEST_AIM)
-    point = solve(targets, aim, point)
+    aim, asked = np.clip(aim + (root - b) / a, -_LONGEST_AIM, _LONGEST_AIM), aim
+    if (point := point + (aim - asked)[:, None] * response).min() < 0:
+        point = solve(targets, aim, np.maximum(point, 0))
     point = solve(walk.targets(point), aim, point)
     return point, aim, np.maximum(here + aim - np.vecdot(slopes, point), 0)

@@ -6,6 +6,7 @@ import pytest
 
 import jaxsparse as js
 from bench.populations import Truth
+from bench.replicates import replicated_sums
 from jaxsparse import laws, simulate
 from jaxsparse.sums.state import unpack
 from tests.reference import SHARED_DATA, needs_outside_data
@@ -79,7 +80,8 @@ def test_a_nonlinear_protein_landscape_is_a_misfit(noise, shuffled):
 
 @pytest.mark.parametrize("glitch", [7.0, 1e5])
 def test_one_glitch_in_a_billion_labels_gets_bounds(glitch):
-    clean = Truth("pair", (0.8, 0.6), 2).sums(10**9, np.random.default_rng(0))
+    clean = replicated_sums(Truth("pair", (0.8, 0.6), 2), 10**9, [np.random.default_rng(0)])
+    clean = clean.channel(0)
     low, high = run(js.update(clean, [glitch])).bounds
     least, most = unpack(clean).peaks[:2].max(axis=1) * [-1, 1]
     assert low < least and most < high < glitch

@@ -9,6 +9,7 @@ import jaxsparse as js
 from bench import calibration, faults, labels_needed
 from bench.limits import closest_case
 from bench.populations import Truth
+from bench.replicates import replicated_sums
 from bench.truths import LAWS, families, random_truth, unit
 from jaxsparse import laws
 
@@ -46,7 +47,7 @@ def test_few_labels_near_a_lattice_are_not_overfitted(truth, count):
 
 def test_drawing_from_value_counts_gives_the_right_law():
     truth = Truth("check", (0.8, -0.5), 1, LAWS["exponential"], laws.uniform(-1, 1), dust=0.1)
-    found = js.cumulants(truth.sums(10**12, np.random.default_rng(0)))[2:5]
+    found = js.cumulants(replicated_sums(truth, 10**12, [np.random.default_rng(0)]))[0, 2:5]
     power_sums = np.array([0.8**n + (-0.5) ** n for n in (2, 3, 4)])
     expected = power_sums * [1, 2, 6] + [0.1 + 1 / 3, 0, -2 / 15]
     np.testing.assert_allclose(found, expected, rtol=1e-4)
