@@ -178,7 +178,7 @@ def _reading_y() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if "--column" not in str(error):
+        if "column=" not in str(error):
             raise
         raise ValueError(f"{error}. For y, that option is y_column, as in y_column='*'") from None
 
