@@ -4,7 +4,7 @@ These run in NumPy: its matrix product reads x at memory speed, in either layout
 XLA would first copy an unaligned array.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
@@ -50,14 +50,14 @@ def add_products(
 class Picker:
     """Takes several sets of columns from each batch, and reads the batch only once for that."""
 
-    def __init__(self, sets: Sequence[np.ndarray]) -> None:
-        self.union = np.unique(np.concatenate(sets))
-        self.places = [np.searchsorted(self.union, each) for each in sets]
+    def __init__(self, sets: np.ndarray) -> None:
+        self.union = np.unique(sets)
+        self.places = np.searchsorted(self.union, sets)
 
     def __call__(self, x: Batch) -> Iterator[Batch]:
-        picked = x[:, self.union]
         if len(self.places) == 1:
-            return iter([picked])
+            return iter([x[:, self.union[self.places[0]]]])
+        picked = x[:, self.union]
         picked = picked.tocsc() if sparse.issparse(x) else np.asfortranarray(picked)
         return (picked[:, places] for places in self.places)
 

@@ -5,10 +5,13 @@ into the tail that a correction for 100,000 columns needs.
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -16,14 +19,19 @@ from jaxsparse import checks
 from jaxsparse.laws.law import Law, require
 from jaxsparse.printing import printable, reading_lines
 from jaxsparse.recovery.rows import dense, matrix, same_width
-from jaxsparse.sources import Reading, ReadOptions, open_source
+from jaxsparse.sources import Reading, ReadKeywords, ReadOptions, Source, open_source
 
 _QUANTILES = (0.001, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 0.999)
 _PAIRS = 2**22  # counters for pairs of columns: enough for every pair of 2,048 columns
 _TILE = 2**22  # values compared at a time
+_TALLEST = 4096  # rows of them, so that a narrow x stays in the cache
 _REFERENCE = (2**16, 2**22)  # least and most draws from the law to compare with
 _LISTED_PAIRS = 1000
 _FEW_ATOMS = 16
+_LEAST_REACH = 4  # columns apart, however many there are
+_CACHED_PAIRS, _CACHED_WORDS = 2**15, 2**17  # that are worked on at a time
+_STORED_ERROR = 1e-4  # in sds: by which a stored value may miss one of the law's
+_NAMED = 8  # columns or pairs in a printed list
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +70,7 @@ class DesignCheck:
             return printable(self.names[column]) if self.names else str(column)
 
         def some(words: Iterator[str], total: int) -> str:
-            return ", ".join(itertools.islice(words, 8)) + ", ..." * (total > 8)
+            return ", ".join(itertools.islice(words, _NAMED)) + ", ..." * (total > _NAMED)
 
         verdict = "no fault found" if self.passed else "failed"
         lines = [f"{verdict}: {self.count:,} rows of {self.dimension:,} columns against {self.law}"]
@@ -79,7 +87,7 @@ class DesignCheck:
 
 
 def check_design(
-    x: object, law: Law, *, confidence: float = 0.99, **read_options: object
+    x: Source, law: Law, *, confidence: float = 0.99, **read_options: Unpack[ReadKeywords]
 ) -> DesignCheck:
     """Test that every column of x follows `law`, and screen pairs of columns for correlation.
 
@@ -96,7 +104,7 @@ def check_design(
     for batch in map(matrix, source.batches()):
         width = same_width(batch, width)
         counts = counts or _Counts(require("law", law), _cuts(law, rng), width)
-        step = max(1, _TILE // width // 64) * 64
+        step = min(max(1, _TILE // width // 64) * 64, _TALLEST)
         for start in range(0, batch.shape[0], step):
             counts.add(dense(batch[start : start + step]))
     if counts is None or not counts.rows:
@@ -109,7 +117,7 @@ def check_design(
         pooled_wrong_law=pooled,
         correlated=np.flatnonzero(correlated),
         pairs=pairs,
-        reach=len(counts.together),
+        reach=counts.reach,
         count=counts.rows,
         dimension=len(wrong_law),
         confidence=confidence,
@@ -122,9 +130,10 @@ def _cuts(law: Law, rng: np.random.Generator) -> np.ndarray:
     """Return thresholds across the law, the most even split first. None is on a likely value."""
     if not law.sd:
         raise ValueError(f"the law of x must have a positive sd, got {law}")
-    values, counts = np.unique(law.sample(rng, _REFERENCE[0]), return_counts=True)
     if law.atoms:
         values, counts = map(np.array, law.atoms)
+    else:
+        values, counts = np.unique(law.sample(rng, _REFERENCE[0]), return_counts=True)
     if len(values) < 2:
         raise ValueError(f"{law} is too nearly constant to check x against")
     below = np.cumsum(counts[:-1]) / counts.sum()
@@ -140,35 +149,69 @@ class _Counts:
         self.law, self.cuts, self.rows = law, cuts, 0
         self.above = np.zeros((len(cuts), width), np.int64)
         self.impossible = np.zeros(width, bool)
-        reach = min(width - 1, max(4, _PAIRS // width))
-        self.together = [np.zeros(width - lag, np.int64) for lag in range(1, reach + 1)]
+        self.reach = min(width - 1, max(_LEAST_REACH, _PAIRS // width))
+        # By a block's first lag: entry (i, j) is of column j and the one that lag + i further on.
+        step = max(1, _CACHED_PAIRS // width)
+        self.together = {
+            lag: np.zeros((min(step, self.reach + 1 - lag), width - lag), np.int64)
+            for lag in range(1, self.reach + 1, step)
+        }
 
     def add(self, x: np.ndarray) -> None:
         self.rows += len(x)
-        self.impossible |= self._impossible(x)
-        for above, cut in zip(self.above, self.cuts, strict=True):
-            above += (x > cut).sum(0, dtype=np.int32)
-        bits = np.zeros((x.shape[1], -(-len(x) // 64) * 64), bool)
-        bits[:, : len(x)] = (x > self.cuts[0]).T
-        words = np.packbits(bits, axis=1).view(np.uint64).T.copy()
-        for lag, together in enumerate(self.together, 1):
-            together += np.bitwise_count(words[:, lag:] & words[:, :-lag]).sum(0, dtype=np.int32)
+        if not self._plainly_possible(x):
+            self.impossible |= self._impossible(x)
+        for place, cut in reversed(list(enumerate(self.cuts))):  # to end with the first
+            words = _packed(x > cut)
+            self.above[place] += np.bitwise_count(words).sum(0, dtype=np.int32)
+        for lag, together in self.together.items():
+            ahead, step = (
+                _ahead(words, lag, len(together)),
+                max(1, _CACHED_WORDS // together.size),
+            )
+            for some in (np.s_[at : at + step] for at in range(0, len(words), step)):
+                both = ahead[some] & words[some, None, :-lag]
+                together += np.bitwise_count(both).sum(0, dtype=np.int32)
+
+    def _plainly_possible(self, x: np.ndarray) -> bool:
+        """Look at all columns together, which is far quicker than at each."""
+        if not self.law.atoms:
+            (low, high), least, most = self.law.support, float(x.min()), float(x.max())
+            return math.isfinite(most - least) and low <= least and most <= high
+        atoms = self.law.atoms[0]
+        return len(atoms) <= _FEW_ATOMS and sum(np.count_nonzero(x == a) for a in atoms) == x.size
 
     @np.errstate(invalid="ignore")
     def _impossible(self, x: np.ndarray) -> np.ndarray:
         """Mark columns with a value that the law never takes, allowing for rounded storage."""
         rounding = 0.0 if x.dtype.kind in "biu" else float(np.spacing(x.dtype.type(1)))
         (low, high), least, most = self.law.support, x.min(0).astype(float), x.max(0).astype(float)
-        slack = 1e-4 * self.law.sd + rounding * np.maximum(abs(least), abs(most))
+        slack = _STORED_ERROR * self.law.sd + rounding * np.maximum(abs(least), abs(most))
         possible = np.isfinite(slack) & (least >= low - slack) & (most <= high + slack)
         if self.law.atoms:
             atoms = np.array(self.law.atoms[0])
-            # Among a few values, comparing with each is far quicker than a search.
-            inexact = ~np.isin(x, atoms).all(0) if len(atoms) <= _FEW_ATOMS else slice(None)
-            values = x[:, inexact].astype(float)
+            values = x.astype(float)
             nearest = atoms[np.searchsorted((atoms[1:] + atoms[:-1]) / 2, values)]
-            possible[inexact] &= abs(values - nearest).max(0) <= slack[inexact]
+            possible &= abs(values - nearest).max(0) <= slack
         return ~possible
+
+
+def _packed(bits: np.ndarray) -> np.ndarray:
+    """Pack each column's rows into words of 64 bits, in some order: shape (words, columns)."""
+    words = -(-len(bits) // 64)
+    rows = np.zeros((64 * words, bits.shape[1]), np.uint8)
+    rows[: len(bits)] = bits
+    octets = np.einsum(
+        "b...,b->...", rows.reshape(8, words, 8, -1), 1 << np.arange(8, dtype=np.uint8)
+    )
+    return np.ascontiguousarray(octets.swapaxes(1, 2)).view(np.uint64)[..., 0]
+
+
+def _ahead(values: np.ndarray, lag: int, lags: int) -> np.ndarray:
+    """Return a view whose entry (..., i, j) is that of column j + lag + i, or 0 past the last."""
+    padded = np.zeros((*values.shape[:-1], values.shape[-1] - lag + lags - 1), values.dtype)
+    padded[..., : values.shape[-1] - lag] = values[..., lag:]
+    return sliding_window_view(padded, values.shape[-1] - lag, axis=-1)
 
 
 def _compare_with_law(
@@ -176,8 +219,12 @@ def _compare_with_law(
 ) -> tuple[np.ndarray, bool]:
     """Compare each column, then the pool of those that pass, with draws from the law."""
     size = int(np.clip(4 * counts.rows * counts.above.shape[1], *_REFERENCE))
-    draws = counts.law.sample(rng, size)
-    expected = np.array([[np.count_nonzero(draws > cut)] for cut in counts.cuts])
+    if counts.law.atoms:  # how often each value is drawn is itself one draw
+        values, chances = map(np.array, counts.law.atoms)
+        expected = (values > counts.cuts[:, None]) @ rng.multinomial(size, chances)[:, None]
+    else:
+        draws = counts.law.sample(rng, size)
+        expected = np.array([[np.count_nonzero(draws > cut)] for cut in counts.cuts])
 
     def differs(above: np.ndarray, rows: int) -> np.ndarray:
         sigmas = table_sigmas(above, rows, above + expected, rows + size)
@@ -191,20 +238,24 @@ def _compare_with_law(
 def _correlations(counts: _Counts, level: float) -> tuple[np.ndarray, np.ndarray]:
     """Return a mask of the correlated columns, and the clearest pairs."""
     ones, correlated = counts.above[0], np.zeros(counts.above.shape[1], bool)
-    limit = -special.ndtri(level / 2 / max(1, sum(map(len, counts.together))))
+    compared = counts.reach * (2 * len(ones) - counts.reach - 1) // 2
+    limit = -special.ndtri(level / 2 / max(1, compared))
     pairs, strengths = np.empty((0, 2), int), np.empty(0)
     rates = ones / counts.rows
     variances = ones * (1 - rates)
-    for lag, together in enumerate(counts.together, 1):
-        # The likelihood-ratio statistic is at most twice Pearson's, which takes no logarithms.
-        squares = 2 * counts.rows * (together - ones[:-lag] * rates[lag:]) ** 2
-        near = np.flatnonzero(squares > limit**2 * variances[:-lag] * variances[lag:])
-        if not len(near):
+    # The likelihood-ratio statistic is at most twice Pearson's, which takes no logarithms.
+    bounds = limit**2 / 2 / counts.rows * variances
+    for lag, together in counts.together.items():
+        other_rates, other_variances = _ahead(np.stack([rates, variances]), lag, len(together))
+        near = (together - ones[:-lag] * other_rates) ** 2 > bounds[:-lag] * other_variances
+        if not near.any():
             continue
-        sigmas = table_sigmas(together[near], ones[near], ones[near + lag], counts.rows)
-        if len(left := near[sigmas > limit]):
-            correlated[left] = correlated[left + lag] = True
-            pairs = np.vstack([pairs, np.column_stack([left, left + lag])])
+        further, left = np.divmod(np.flatnonzero(near), near.shape[1])
+        right = left + lag + further
+        sigmas = table_sigmas(together[further, left], ones[left], ones[right], counts.rows)
+        if len(found := np.c_[left, right][sigmas > limit]):
+            correlated[found] = True
+            pairs = np.vstack([pairs, found])
             strengths = np.concatenate([strengths, sigmas[sigmas > limit]])
             clearest = np.argsort(-strengths, kind="stable")[:_LISTED_PAIRS]
             pairs, strengths = pairs[clearest], strengths[clearest]

@@ -7,14 +7,15 @@ projects out y and all but two of the columns; one matrix product then tries eve
 import bisect
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import Unpack
 
 import numpy as np
 
 from jaxsparse import checks
 from jaxsparse.recovery.results import ChannelRecoveries, ExactRecovery
-from jaxsparse.recovery.rows import Rows, dense, require_finite
-from jaxsparse.sources import ReadOptions
+from jaxsparse.recovery.rows import Rows, YColumn, dense, require_finite
+from jaxsparse.sources import ReadKeywords, ReadOptions, Source
 
 MAX_WORK = 3 * 10**9  # supports to try, with `_STEM_WORK` more for each choice of all but two
 MAX_K = 16
@@ -22,17 +23,21 @@ _STEM_WORK = 30_000
 _MAX_VALUES = 10**7  # of x, which is held dense
 _MAX_NEAR_FITS = 200_000
 _CHANCE = 0.01  # most expected supports that fit by coincidence
-_BLOCK = 2**16
+_BLOCK = 2**16  # values that are worked on at a time
+_ROUNDINGS = 16  # of its float type, by which a label may be off
+_MOST_CANCELLED = 100  # times the labels' size: the terms of a fit may be no larger
+_DISTINCT = 0.9  # an x with a smaller share of distinct values is not continuous
+_LIKELIEST_SLIP = 0.999  # keeps the rows needed for a nearly constant x finite
 
 
 def recover_exact(
-    x: object,
-    y: object = None,
+    x: Source,
+    y: Source | None = None,
     *,
     k: int,
     tolerance: float | None = None,
-    y_column: str | int | Sequence[str | int] | None = None,
-    **read_options: object,
+    y_column: YColumn = None,
+    **read_options: Unpack[ReadKeywords],
 ) -> ExactRecovery | ChannelRecoveries[ExactRecovery]:
     """Return the w with at most k weights for which y = x @ w, or the answer that there is none.
 
@@ -47,7 +52,7 @@ def recover_exact(
     k = checks.whole_number("k", k, 1, MAX_K)
     rows = Rows(x, y, y_column, ReadOptions.of(read_options))
     design, labels, roundings = _load(rows, k)
-    tolerances = 16 * roundings
+    tolerances = _ROUNDINGS * roundings
     if tolerance is not None:
         tolerances[:] = checks.fraction("tolerance", tolerance)
     used = np.flatnonzero(design.any(0))
@@ -130,8 +135,8 @@ def _require_rows(x: np.ndarray, k: int, tolerance: float) -> None:
     # A row beyond the k-th fits a wrong support with about this probability.
     slip, cause = tolerance, f"a tolerance of {tolerance:.1e}"
     counts = np.unique(x, return_counts=True)[1]
-    if len(counts) < 0.9 * x.size and counts.max() / x.size > slip:
-        slip, cause = min(counts.max() / x.size, 0.999), "values that repeat in x"
+    if len(counts) < _DISTINCT * x.size and counts.max() / x.size > slip:
+        slip, cause = min(counts.max() / x.size, _LIKELIEST_SLIP), "values that repeat in x"
     spare = math.log(_CHANCE / max(_supports(x.shape[1], k), 1)) / math.log(slip)
     if len(x) < (needed := k + math.ceil(spare)):
         raise ValueError(
@@ -165,7 +170,7 @@ def _fits(
             error = np.linalg.norm(chosen @ weights - y[:, None], axis=(1, 2))
             allowed = tolerance * np.linalg.norm(abs(chosen) @ abs(weights), axis=(1, 2))
             # Nearly equal columns reach anything with huge weights that cancel. That is no fit.
-            fit = error <= np.minimum(allowed, 100 * tolerance * np.linalg.norm(y))
+            fit = error <= np.minimum(allowed, _MOST_CANCELLED * tolerance * np.linalg.norm(y))
             yield from zip(supports[fit], weights[fit, :, 0], strict=True)
 
 

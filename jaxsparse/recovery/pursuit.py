@@ -5,31 +5,33 @@ their exact Gram matrix. Matching pursuit reads x once for each weight; this rea
 Each channel of y has its own search. They advance together, so that one pass serves them all.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from typing import Self, Unpack
 
 import numpy as np
 
 from jaxsparse import checks
 from jaxsparse.recovery import columns, subsets
-from jaxsparse.recovery.gram import Shortlist
-from jaxsparse.recovery.readers import Reader, readers
+from jaxsparse.recovery.gram import NONE, Shortlists
+from jaxsparse.recovery.products import Predictors, Products, quicker_way
 from jaxsparse.recovery.results import ChannelRecoveries, Recovery
-from jaxsparse.recovery.rows import Rows, require_finite
-from jaxsparse.sources import ReadOptions
+from jaxsparse.recovery.rows import Rows, YColumn, require_finite
+from jaxsparse.sources import ReadKeywords, ReadOptions, Source
 
 MAX_K = 256
 _SPARE_ROUNDS = 3  # beyond k, in which a round could add one column at a time
+_LISTED, _LISTED_PER_WEIGHT = 64, 8  # columns in a shortlist
+_FLATTERED, _MANY_FLATTERED = 3, 0.1  # times its sampled squares; a share of a shortlist
 _TIE = 1e-4  # scores this close may be equal but for rounding, as whole numbers often make them
 
 
 def recover(
-    x: object,
-    y: object = None,
+    x: Source,
+    y: Source | None = None,
     *,
     k: int,
-    y_column: str | int | Sequence[str | int] | None = None,
-    **read_options: object,
+    y_column: YColumn = None,
+    **read_options: Unpack[ReadKeywords],
 ) -> Recovery | ChannelRecoveries[Recovery]:
     """Return the k columns of x that explain y best, with their signed weights.
 
@@ -55,106 +57,128 @@ def recover(
     sampled = None
     if rows.width > size and rows.array is not None and columns.can_sample(rows.array):
         sampled = columns.sampled_squares(rows.array)
-    fits, passes = [], 0
-    for reader in readers(rows, size, measure=sampled is None):
-        searches = {i: _Search(rows, i, reader, k, sampled) for i in reader.channels}
-        fits += _pursue(reader, searches)
-        passes += reader.passes
-    reading = rows.reading
-    return rows.results([replace(fit, passes=passes, reading=reading) for fit in fits])
+    way, group = quicker_way(rows, k, size, measure=sampled is None)
+    searches = [
+        _Search(rows, way, np.arange(first, min(first + group, rows.channels)), k, sampled).run()
+        for first in range(0, rows.channels, group)
+    ]
+    return rows.results([found for search in searches for found in search.results()])
 
 
 def _shortlist_size(k: int) -> int:
-    return 64 + 8 * k
+    return _LISTED + _LISTED_PER_WEIGHT * k
 
 
 def _highest(scores: np.ndarray, count: int) -> np.ndarray:
-    """Return the places of the highest scores. Of those that tie for last, the first are taken."""
-    last = np.partition(scores, -count)[-count]
-    near = np.flatnonzero(scores >= last * (1 - _TIE))
-    clear = scores[near] > last * (1 + _TIE)
-    return np.concatenate([near[clear], near[~clear]])[:count]
-
-
-def _pursue(reader: Reader, searches: dict[int, "_Search"]) -> list[Recovery]:
-    """Advance the searches round by round, each until it ends, and return their fits."""
-    fits: dict[int, Recovery] = {}
-    active = searches
-    products: Iterable[np.ndarray] = reader.first_products()
-    while True:
-        chosen = {i: active[i].columns(row) for i, row in zip(active, products, strict=True)}
-        for i, shortlist in zip(active, reader.shortlists(chosen), strict=True):
-            fits[i] = active[i].advance(shortlist)
-        if not (active := {i: search for i, search in active.items() if not search.ended}):
-            return list(fits.values())
-        products = reader.products({i: fits[i] for i in active})
+    """Mark each row's highest scores. Of those that tie for last, the first are taken."""
+    last = np.partition(scores, -count)[:, -count, None]
+    clear = scores > last * (1 + _TIE)
+    tied = (scores >= last * (1 - _TIE)) & ~clear
+    room = count - np.count_nonzero(clear, axis=1, keepdims=True)
+    return clear | (tied & (tied.cumsum(axis=1, dtype=np.int32) <= room))
 
 
 class _Search:
-    """The rounds of one channel. It sees nothing of the others, so it goes as it would alone."""
+    """The rounds of a group of channels. Each sees nothing of the others."""
 
     def __init__(
-        self, rows: Rows, channel: int, reader: Reader, k: int, sampled: np.ndarray | None
+        self, rows: Rows, way: Products, channels: np.ndarray, k: int, sampled: np.ndarray | None
     ) -> None:
-        self.width, self.in_channel = rows.width, rows.in_channel(channel)
-        self.reader, self.k, self.size = reader, k, _shortlist_size(k)
-        self.sampled = sampled  # estimates of the reader's `squares`, while they are trusted
-        self.support = np.zeros(0, int)
-        self.rounds, self.ended = 0, False
+        self.rows, self.way, self.channels = rows, way, channels
+        self.k, self.size, shape = k, _shortlist_size(k), (len(channels), k)
+        self.sampled = sampled  # estimates of the columns' `squares`
+        self.trusts_sample = np.full(len(channels), sampled is not None)
+        self.fits = Predictors(np.full(shape, NONE), np.zeros(shape), np.zeros(len(channels)))
+        self.errors, self.sds, self.count = np.zeros(shape), np.zeros(len(channels)), 0
 
-    def columns(self, products: np.ndarray) -> np.ndarray:
-        """Return the support so far, and the columns that correlate best with its residual."""
-        if self.width <= self.size:
-            return np.arange(self.width)
-        squares = self.reader.squares if self.sampled is None else self.sampled
-        require_finite(squares)
-        scores = abs(products) / np.sqrt(np.where(squares > 0, squares, np.inf))
-        require_finite(scores)
-        return np.union1d(_highest(scores, self.size), self.support)
+    def run(self) -> Self:
+        """Advance round by round, until every channel's choice is settled or perfect."""
+        live, products = np.arange(len(self.channels)), self.way.first_products(self.channels)
+        for round_ in range(1, self.k + _SPARE_ROUNDS + 1):
+            before, listed = self.fits.support[live], self._listed(live, products)
+            lists = self.way.shortlists(self.channels[live], listed)
+            perfect = self._choose(live, listed, lists)
+            settled = (self.fits.support[live] == before).all(axis=1) & (round_ > 1)
+            settled &= ~self._lose_trust(live, listed, lists)
+            live = live[~(perfect | settled)]
+            if not len(live) or self.rows.width <= self.size or round_ == self.k + _SPARE_ROUNDS:
+                break
+            fits = Predictors(*(field[live] for field in self.fits))
+            products = self.way.products(self.channels[live], fits)
+        return self
 
-    def advance(self, shortlist: Shortlist) -> Recovery:
-        """Return the best k columns of the shortlist, and note whether the search has ended."""
-        found, perfect = self._choose(shortlist)
-        settled = self.rounds > 0 and np.array_equal(found.support, self.support)
-        self.support, self.rounds = found.support, self.rounds + 1
+    def results(self) -> Iterator[Recovery]:
+        sizes, reading = (self.fits.support != NONE).sum(axis=1).tolist(), self.rows.reading
+        for row, size in enumerate(sizes):
+            yield Recovery(
+                support=self.fits.support[row, :size],
+                weights=self.fits.weights[row, :size],
+                standard_errors=self.errors[row, :size],
+                intercept=float(self.fits.intercept[row]),
+                residual_sd=float(self.sds[row]),
+                count=self.count,
+                dimension=self.rows.width,
+                passes=self.way.passes,
+                reading=reading,
+            )
+
+    def _listed(self, live: np.ndarray, products: np.ndarray) -> np.ndarray:
+        """Return each support so far, and the columns that correlate best with its residual."""
+        if self.rows.width <= self.size:
+            return np.tile(np.arange(self.rows.width), (len(live), 1))
+        scores, trusts = abs(products), self.trusts_sample[live]
+        for own, sampled in (trusts, self.sampled), (~trusts, None):
+            if own.any():
+                require_finite(squares := self.way.squares if sampled is None else sampled)
+                lengths = np.sqrt(np.where(squares > 0, squares, np.inf))
+                np.divide(scores, lengths, out=scores, where=own[:, None])
+        require_finite(scores.max(axis=0))
+        marked, support = _highest(scores, self.size), self.fits.support[live]
+        marked[np.nonzero(support != NONE)[0], support[support != NONE]] = True
+        sizes = np.count_nonzero(marked, axis=1, keepdims=True)
+        listed = np.full((len(live), sizes.max()), NONE)
+        listed[np.arange(sizes.max()) < sizes] = np.flatnonzero(marked) % self.rows.width
+        return listed
+
+    def _lose_trust(self, live: np.ndarray, listed: np.ndarray, lists: Shortlists) -> np.ndarray:
+        """Where sampled spreads let in columns that did not deserve it, go by measured ones."""
+        lost = self.trusts_sample[live]
         if self.sampled is not None:
-            # If sampled spreads let in columns that did not deserve it, go by measured ones.
-            flattered = shortlist.products.diagonal()[:-1] > 3 * self.sampled[shortlist.columns]
-            if flattered.mean() >= 0.1:
-                self.sampled, settled = None, False
-        saw_all = self.width <= self.size
-        self.ended = perfect or settled or saw_all or self.rounds == self.k + _SPARE_ROUNDS
-        return found
+            flattered = lists.squares() > _FLATTERED * self.sampled[listed]
+            lost &= flattered.mean(axis=1, where=listed != NONE) >= _MANY_FLATTERED
+        self.trusts_sample[live[lost]] = False
+        return lost
 
-    def _choose(self, shortlist: Shortlist) -> tuple[Recovery, bool]:
-        """Return the fit, and whether it is perfect."""
-        listed, count, mean = shortlist.columns, shortlist.count, shortlist.mean
-        if self.k > self.width or count < self.k + 2:
+    def _choose(self, live: np.ndarray, listed: np.ndarray, lists: Shortlists) -> np.ndarray:
+        """Fit the best k columns of each shortlist, and say which fits are perfect."""
+        self.count, squares = lists.count, lists.squares()
+        self._check(live, listed, lists)
+        # A constant column correlates with nothing.
+        scales = 1 / np.sqrt(np.where((squares > 0) & (listed != NONE), squares, np.inf))
+        support = self.fits.support[live]
+        start = np.where(support == NONE, NONE, (listed[:, None] == support[..., None]).argmax(2))
+        best = subsets.best_subsets(subsets.Correlations(lists, scales), start)
+
+        each = np.arange(len(live))[:, None]
+        ascending = each, np.argsort(best.chosen % (listed.shape[1] + 1))  # with `NONE` last
+        chosen, length = best.chosen[ascending], np.sqrt(lists.yy)
+        weights = best.weights[ascending] * length[:, None] * scales[each, chosen]
+        sds = length * np.sqrt(best.unexplained / (self.count - 1 - (chosen != NONE).sum(axis=1)))
+        self.fits.support[live] = np.where(chosen == NONE, NONE, listed[each, chosen])
+        self.fits.weights[live], self.sds[live] = weights, sds
+        self.fits.intercept[live] = lists.mean_y - np.vecdot(lists.mean_x[each, chosen], weights)
+        self.errors[live] = sds[:, None] * np.sqrt(best.inflation[ascending]) * scales[each, chosen]
+        return best.unexplained <= subsets.ROUNDING
+
+    def _check(self, live: np.ndarray, listed: np.ndarray, lists: Shortlists) -> None:
+        if self.k > self.rows.width or lists.count < self.k + 2:
             raise ValueError(
                 f"k={self.k} needs at least {self.k} columns and {self.k + 2} rows, "
-                f"got {self.width:,} columns and {count:,} rows"
+                f"got {self.rows.width:,} columns and {lists.count:,} rows"
             )
-        lengths = np.sqrt(shortlist.products.diagonal())
-        require_finite(lengths[:-1], listed)
-        if not 0 < lengths[-1] < np.inf:
+        require_finite(lists.squares()[listed != NONE], listed[listed != NONE])
+        for row in np.flatnonzero(~((lists.yy > 0) & np.isfinite(lists.yy))):
             raise ValueError(
-                f"the labels{self.in_channel} are constant or too large, near {mean[-1]:g}"
+                f"the labels{self.rows.in_channel(self.channels[live[row]])} are constant or too "
+                f"large, near {lists.mean_y[row]:g}"
             )
-        lengths[lengths == 0] = np.inf  # a constant column correlates with nothing
-        start = np.searchsorted(listed, self.support).tolist()
-        fit = subsets.best_subset(shortlist.products / lengths / lengths[:, None], self.k, start)
-        order = np.argsort(fit.chosen)
-        chosen = np.array(fit.chosen, int)[order]
-        weights = fit.weights[order] * lengths[-1] / lengths[chosen]
-        sd = lengths[-1] * np.sqrt(fit.unexplained / (count - len(chosen) - 1))
-        found = Recovery(
-            support=listed[chosen],
-            weights=weights,
-            standard_errors=sd * np.sqrt(fit.inverse.diagonal()[order]) / lengths[chosen],
-            intercept=float(mean[-1] - mean[chosen] @ weights),
-            residual_sd=float(sd),
-            count=count,
-            dimension=self.width,
-            passes=self.reader.passes,
-        )
-        return found, fit.unexplained <= subsets.ROUNDING

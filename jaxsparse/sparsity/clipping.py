@@ -158,7 +158,7 @@ def _crowded(
     precision = np.maximum(channels.precision, _STATE_PRECISION)[:, None]
     step = np.maximum(channels.grid_step[:, None], precision * abs(tops[:, 0]))
     step = np.maximum(step, np.finfo(float).eps)
-    gaps = [(j, tops[:, 0] - tops[:, j - 1]) for j in crowds if j <= tops.shape[1]]
+    gaps: list[tuple] = [(j, tops[:, 0] - tops[:, j - 1]) for j in crowds if j <= tops.shape[1]]
     chances = [
         (-np.expm1(-rates * (gap + step))) ** (j - 1) for j, gap in [*gaps, (channels.ties, 0)]
     ]

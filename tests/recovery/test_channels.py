@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import jaxsparse as js
-from jaxsparse.recovery import readers
+from jaxsparse.recovery import products
 from jaxsparse.sources import ReadOptions, open_source
 
 FIELDS = "weights", "standard_errors", "intercept", "residual_sd", "count", "dimension"
@@ -78,7 +78,7 @@ def test_the_channels_share_their_passes(dimension, passes):
 
 
 def test_more_channels_than_memory_allows_go_in_groups(monkeypatch):
-    monkeypatch.setattr(readers, "_GROUP_VALUES", 25_000)  # room for two
+    monkeypatch.setattr(products, "_GROUP_VALUES", 25_000)  # room for two
     x, y = problem(400, 2500, channels=5)
     found = js.recover(x, y, k=3)
     assert found[0].passes == 3 * 2
