@@ -14,6 +14,12 @@ from jaxsparse import checks
 from jaxsparse.laws.law import MAX_ORDER, Law, require
 
 NEARLY_GAUSSIAN = 1000  # labels_to_detect from which a law counts as nearly Gaussian
+_STANDARD_ERRORS = 3  # from zero, at which a cumulant is detected
+_ROUNDING = 1e-10  # of integrated moments, relative to the largest so far
+_LISTED = 5  # cumulants
+# The search for a zero: the fewest terms; the singular values and the ratios that are mere
+# rounding; how nearly whole a residue must be; and a real part that is taken for 0.
+_FEWEST_TERMS, _LEAST_SIZE, _LEAST_RATIO, _WHOLE, _IMAGINARY = 6, 1e-11, 0.1, 1e-3, 1e-9
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,10 @@ class Analysis:
         return self.labels_to_detect >= NEARLY_GAUSSIAN
 
     def __str__(self) -> str:
-        first = [f"κ{n} = {value:.4g}" for n, value in itertools.islice(self.cumulants.items(), 5)]
+        terms = [f"κ{n} = {value:.4g}" for n, value in self.cumulants.items()]
         zero = self.mgf_zero
         facts = {
-            "nonzero cumulants": ", ".join(first) + (", ..." if len(self.cumulants) > 5 else ""),
+            "nonzero cumulants": ", ".join(terms[:_LISTED]) + ", ..." * (len(terms) > _LISTED),
             "longest gap": f"{self.largest_gap} vanishing in a row, up to order {self.order}",
             "nearest MGF zero": f"{zero:.4g}, at distance {abs(zero):.4g}"
             if zero
@@ -77,7 +83,7 @@ def analyse(law: Law, order: int = 64) -> Analysis:
     order = min(checks.whole_number("order", order, 4, MAX_ORDER), require("law", law).max_order)
     moments, cumulants = law.standard_moments(order), law.standard_cumulants(order)
     order = int(np.logical_and.accumulate(np.isfinite(moments) & np.isfinite(cumulants)).sum()) - 1
-    rounding = 0 if law.exact else 1e-10 * np.maximum.accumulate(abs(moments[: order + 1]))
+    rounding = 0 if law.exact else _ROUNDING * np.maximum.accumulate(abs(moments[: order + 1]))
     cumulants = cumulants[: order + 1] * (abs(cumulants[: order + 1]) > rounding)
     nonzero = {int(n): float(cumulants[n]) for n in np.flatnonzero(cumulants)}
     labels, explanation = _cost(law, nonzero, order)
@@ -96,7 +102,10 @@ def analyse(law: Law, order: int = 64) -> Analysis:
 def _cost(law: Law, nonzero: dict[int, float], order: int) -> tuple[float, str]:
     # On Gaussian labels, the sample cumulant of order l has variance l! / N. Later orders are
     # left out: on other labels their variance is far larger than that.
-    costs = {n: 9 * math.factorial(n) / nonzero[n] / nonzero[n] for n in list(nonzero)[1:3]}
+    costs = {
+        n: _STANDARD_ERRORS**2 * math.factorial(n) / nonzero[n] / nonzero[n]
+        for n in list(nonzero)[1:3]
+    }
     if not costs:
         likeness = "is Gaussian" if law.gaussian else f"matches a Gaussian up to order {order}"
         return math.inf, (
@@ -126,25 +135,26 @@ def _nearest_zero(cumulants: np.ndarray) -> complex | None:
     """
     n = np.arange(len(cumulants) // 2, len(cumulants) - 1)
     terms = cumulants[n + 1] / [float(math.factorial(i)) for i in n]
-    if len(n) < 6 or not terms.any():
+    if len(n) < _FEWEST_TERMS or not terms.any():
         return None
     radius = np.min(abs(terms[terms != 0]) ** (-1 / (n[terms != 0] + 1)))
     terms = terms * radius ** (n + 1.0)
     hankel = np.lib.stride_tricks.sliding_window_view(terms, len(n) // 2 + 1)
     _, sizes, rows = np.linalg.svd(hankel)
-    basis = rows[: min(int((sizes > 1e-11 * sizes[0]).sum()), len(n) // 2)].T
+    basis = rows[: min(int((sizes > _LEAST_SIZE * sizes[0]).sum()), len(n) // 2)].T
     ratios = np.linalg.eigvals(np.linalg.lstsq(basis[:-1], basis[1:])[0]).astype(complex)
-    ratios = ratios[abs(ratios) > 0.1]
+    ratios = ratios[abs(ratios) > _LEAST_RATIO]
     weights = np.linalg.lstsq(ratios ** (n - n[0])[:, None], -terms)[0]
     residues = weights / ratios ** (n[0] + 1)
-    whole = (residues.real > 0.5) & (abs(residues - residues.real.round()) < 1e-3)
+    whole = (residues.real > 0.5) & (abs(residues - residues.real.round()) < _WHOLE)
     # Any zero nearer than the one reported would have a larger ratio, and be resolved better.
     for ratio, is_zero, residue in sorted(
         zip(ratios, whole, residues, strict=True), key=lambda pole: -abs(pole[0])
     ):
         if is_zero:
             zero = radius / ratio
-            return complex(zero.real if abs(zero.real) > 1e-9 * abs(zero) else 0, abs(zero.imag))
+            real = zero.real if abs(zero.real) > _IMAGINARY * abs(zero) else 0
+            return complex(real, abs(zero.imag))
         if residue.real > 0.5:
             break
     return None

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 Series = tuple[Fraction, ...]  # indexed by order
+_SIMPLE = 10**6  # the largest denominator of a simple fraction
 
 
 class Shape(NamedTuple):
@@ -25,7 +26,7 @@ def as_written(value: float | Fraction, tolerance: float = 4 * sys.float_info.ep
     Probabilities of 1/6, 2/3, 1/6 make the fourth cumulant vanish. Their floats do not.
     """
     exact = Fraction(value)
-    simple = exact.limit_denominator(10**6)
+    simple = exact.limit_denominator(_SIMPLE)
     return simple if abs(simple - exact) <= abs(exact) * Fraction(tolerance) else exact
 
 

@@ -3,20 +3,23 @@
 import math
 import numbers
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
 
 from jaxsparse import checks
 from jaxsparse.laws import exact
 from jaxsparse.laws.exact import Shape
-from jaxsparse.laws.law import Law, Size
+from jaxsparse.laws.law import Law, Sampler, Size
 
 MAX_ATOMS = 65_536
+_MOST_BLUR = 1e-13  # of the range, by which a value may move to become a simple fraction
+_SUM_ERROR = 1e-6  # of probabilities as they are typed
+_LISTED = 16  # values in a law's name
 
 
 def rademacher() -> Law:
@@ -38,14 +41,14 @@ def uniform(low: float = -1.0, high: float = 1.0) -> Law:
     mean, sd = (low + high) / 2, (high - low) / math.sqrt(12)
     draw = partial(_draw, "uniform", (low, high))
     name = _written("uniform", low, high)
-    return _law(name, mean, sd, Shape(_uniform), sampler=draw, support=(low, high))
+    return replace(_law(name, mean, sd, Shape(_uniform), draw), support=(low, high))
 
 
 def laplace(scale: float = 1.0) -> Law:
     """Density proportional to exp(−|x| / scale)."""
     scale = _positive("scale", scale)
     draw = partial(_draw, "laplace", (0, scale))
-    return _law(_written("laplace", scale), 0, scale * math.sqrt(2), Shape(_laplace), sampler=draw)
+    return _law(_written("laplace", scale), 0, scale * math.sqrt(2), Shape(_laplace), draw)
 
 
 def exponential(scale: float = 1.0) -> Law:
@@ -53,21 +56,16 @@ def exponential(scale: float = 1.0) -> Law:
     scale = _positive("scale", scale)
     draw = partial(_draw, "exponential", (scale,))
     name, shape = _written("exponential", scale), Shape(gamma_moments, (Fraction(1),))
-    return _law(name, scale, scale, shape, sampler=draw, support=(0.0, math.inf))
+    return replace(_law(name, scale, scale, shape, draw), support=(0.0, math.inf))
 
 
 def poisson(rate: float = 1.0) -> Law:
     """Poisson counts with mean `rate`."""
     rate = _positive("rate", rate)
-    return _law(
-        _written("poisson", rate),
-        rate,
-        math.sqrt(rate),
-        Shape(poisson_moments, (exact.as_written(rate),)),
-        sampler=partial(_draw, "poisson", (rate,)),
-        support=(0.0, math.inf),
-        continuous=False,
-    )
+    draw = partial(_draw, "poisson", (rate,))
+    shape = Shape(poisson_moments, (exact.as_written(rate),))
+    law = _law(_written("poisson", rate), rate, math.sqrt(rate), shape, draw)
+    return replace(law, support=(0.0, math.inf), continuous=False)
 
 
 def normal(sd: float | tuple[float, float] = 1.0) -> Law:
@@ -100,10 +98,12 @@ def nearly_gaussian(gamma: float) -> Law:
     """±1 with probability `gamma`, else standard Gaussian. Its fourth cumulant is −2·gamma."""
     gamma = checks.fraction("gamma", gamma)
     shape, draw = Shape(_mixture, (exact.as_written(gamma),)), partial(_draw_mixture, gamma)
-    return _law(_written("nearly_gaussian", gamma), 0, 1.0, shape, sampler=draw, continuous=False)
+    return replace(_law(_written("nearly_gaussian", gamma), 0, 1.0, shape, draw), continuous=False)
 
 
-def discrete(values: Iterable[Any], probabilities: Iterable[Any] | None = None) -> Law:
+def discrete(
+    values: Iterable[SupportsFloat], probabilities: Iterable[SupportsFloat] | None = None
+) -> Law:
     """Finitely many `values`, equally likely unless `probabilities` are given."""
     points = [_finite("each value", value) for value in values]
     if len(points) > MAX_ATOMS:
@@ -121,7 +121,7 @@ def discrete(values: Iterable[Any], probabilities: Iterable[Any] | None = None) 
     # On [−1, 1], values such as (−√3, 0, √3) or (0.1, 0.2, 0.3) become simple fractions.
     low, high = Fraction(atoms[0]), Fraction(atoms[-1])
     middle, radius = (low + high) / 2, (high - low) / 2
-    blur = min(4 * sys.float_info.epsilon * float(max(-low, high) / radius), 1e-13)
+    blur = min(4 * sys.float_info.epsilon * float(max(-low, high) / radius), _MOST_BLUR)
     units = [(Fraction(atom) - middle) / radius for atom in atoms]
     units = [(exact.as_written(1 + abs(u), blur) - 1) * (1 if u > 0 else -1) for u in units]
     centre = sum(unit * chance for unit, chance in zip(units, chances, strict=True))
@@ -130,24 +130,22 @@ def discrete(values: Iterable[Any], probabilities: Iterable[Any] | None = None) 
 
     table = tuple(atoms), tuple(map(float, chances))
     listed = [_listed(points)] + ([] if given is None else [_listed(given)])
-    return _law(
-        f"discrete({', '.join(listed)})",
-        float(middle + radius * centre),
-        float(radius) * math.sqrt(exact.moments(shape, 2)[2]),
-        shape,
+    mean, sd = middle + radius * centre, float(radius) * math.sqrt(exact.moments(shape, 2)[2])
+    draw = partial(draw_atoms, np.array(table[0]), np.array(table[1]))
+    return replace(
+        _law(f"discrete({', '.join(listed)})", float(mean), sd, shape, draw),
         symmetric=chances == chances[::-1] and offsets == tuple(-o for o in offsets[::-1]),
         continuous=False,
         support=(atoms[0], atoms[-1]),
         atoms=table,
-        sampler=partial(draw_atoms, np.array(table[0]), np.array(table[1])),
     )
 
 
-def _masses(probabilities: list[Any] | None, count: int) -> list[Fraction]:
+def _masses(probabilities: Sequence[SupportsFloat] | None, count: int) -> list[Fraction]:
     if probabilities is None:
         return [Fraction(1)] * count
     floats = [_finite("each probability", p) for p in probabilities]
-    if len(floats) != count or min(floats, default=0) < 0 or abs(sum(floats) - 1) > 1e-6:
+    if len(floats) != count or min(floats, default=0) < 0 or abs(sum(floats) - 1) > _SUM_ERROR:
         raise ValueError(
             f"probabilities must be {count} non-negative numbers that add up to 1, "
             f"got {_listed(floats)}"
@@ -156,9 +154,16 @@ def _masses(probabilities: list[Any] | None, count: int) -> list[Fraction]:
     return [p if isinstance(p, Fraction) else exact.as_written(rough) for p, rough in pairs]
 
 
-def _law(name: str, mean: float, sd: float, shape: Shape, **facts: Any) -> Law:
-    facts.setdefault("symmetric", not exact.moments(shape, 3)[3])  # enough for these families
-    return Law(name=name, mean=float(mean), sd=sd, sd_range=(sd, sd), shape=shape, **facts)
+def _law(name: str, mean: float, sd: float, shape: Shape, sampler: Sampler) -> Law:
+    return Law(
+        name=name,
+        mean=float(mean),
+        sd=sd,
+        sd_range=(sd, sd),
+        shape=shape,
+        symmetric=not exact.moments(shape, 3)[3],  # enough for the named families
+        sampler=sampler,
+    )
 
 
 # Central moments of orders 0 to `order`, each in whatever scale is simplest.
@@ -201,7 +206,9 @@ def _discrete(order: int, offsets: exact.Series, chances: exact.Series) -> list[
     return moments
 
 
-def _draw(method: str, parameters: tuple, rng: np.random.Generator, shape: Size) -> np.ndarray:
+def _draw(
+    method: str, parameters: tuple[float, ...], rng: np.random.Generator, shape: Size
+) -> np.ndarray:
     return getattr(rng, method)(*parameters, size=shape)
 
 
@@ -231,7 +238,7 @@ def _positive(name: str, value: object) -> float:
     raise ValueError(f"{name} must be above 0, got {value!r}")
 
 
-def _number(value: float) -> str:
+def _number(value: SupportsFloat) -> str:
     return repr(float(value)).removesuffix(".0")
 
 
@@ -239,5 +246,5 @@ def _written(family: str, *parameters: float) -> str:
     return f"{family}({', '.join(map(_number, parameters))})"
 
 
-def _listed(values: list[Any]) -> str:
-    return f"[{', '.join(map(_number, values[:16]))}{', ...' if len(values) > 16 else ''}]"
+def _listed(values: Sequence[SupportsFloat]) -> str:
+    return f"[{', '.join(map(_number, values[:_LISTED]))}{', ...' * (len(values) > _LISTED)}]"

@@ -11,6 +11,8 @@ from jaxsparse.laws import exact
 from jaxsparse.laws.exact import Series, Shape
 
 MAX_ORDER = 128  # for laws that have moments of every order
+_TYPED_ERROR = 1e-6  # allowed in a table of moments
+_GAUSSIAN_ERROR = 1e-11  # relative; within it a table is the Gaussian's
 
 Size = int | tuple[int, ...]
 Sampler = Callable[[np.random.Generator, Size], np.ndarray]
@@ -124,9 +126,10 @@ def from_standard_moments(
     symmetric if every odd entry is exactly zero.
     """
     table = np.array(moments, np.float64)
-    if table.ndim != 1 or len(table) < 3 or not np.allclose(table[:3], [1, 0, 1], atol=1e-6):
+    has_start = table.ndim == 1 and len(table) >= 3
+    if not (has_start and np.allclose(table[:3], [1, 0, 1], atol=_TYPED_ERROR)):
         raise ValueError(f"standard moments must start 1, 0, 1, got {table.ravel()[:3].tolist()}")
-    if not np.isfinite(table).all() or (table[::2] < 1 - 1e-6).any():
+    if not np.isfinite(table).all() or (table[::2] < 1 - _TYPED_ERROR).any():
         raise ValueError(
             f"standard moments must be finite, and at least 1 at even orders, got {table.tolist()}"
         )
@@ -141,7 +144,7 @@ def from_standard_moments(
         sd_range=sd_range or (float(sd), float(sd)),
         shape=Shape(_tabulated, tuple(table.tolist())),
         symmetric=not table[1::2].any(),
-        gaussian=len(table) > 4 and np.allclose(table, normal, rtol=1e-11, atol=0),
+        gaussian=len(table) > 4 and np.allclose(table, normal, rtol=_GAUSSIAN_ERROR, atol=0),
         continuous=continuous,
         support=support,
         max_order=len(table) - 1,

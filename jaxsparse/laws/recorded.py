@@ -1,13 +1,15 @@
 """Noise known from a calibration recording."""
 
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from jaxsparse.laws.law import Law, from_standard_moments
 
 if TYPE_CHECKING:
+    from jaxsparse.sources import Source
+    from jaxsparse.stream.keywords import AccumulateKeywords
     from jaxsparse.sums.state import PowerSums
 
 _FEWEST_SAMPLES = 100
@@ -23,7 +25,7 @@ class Recorded(Law):
     sums: "PowerSums" = field(compare=False)
 
 
-def from_samples(source: object, **options: Any) -> Recorded:
+def from_samples(source: "Source", **options: "Unpack[AccumulateKeywords]") -> Recorded:
     """The noise as recorded with no signal. The recording's own error widens each interval.
 
     Args:
@@ -35,8 +37,8 @@ def from_samples(source: object, **options: Any) -> Recorded:
     from jaxsparse.sums import summary, traits
     from jaxsparse.sums.state import GROUPS, PowerSums, unpack
 
-    order = source.order if isinstance(source, PowerSums) else options.pop("order", _ORDER)
-    sums = accumulate(source, order, **options)
+    options.setdefault("order", None if isinstance(source, PowerSums) else _ORDER)
+    sums = accumulate(source, **options)
     if sums.shape != ():
         raise ValueError(f"a noise recording must be one channel, got the shape {sums.shape}")
     if sums.groups < GROUPS:

@@ -1,29 +1,45 @@
 """Any of SciPy's univariate distributions as a law."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from jaxsparse.laws import exact, families, quadrature
 from jaxsparse.laws.law import Law, Size, from_standard_moments
+from jaxsparse.laws.quadrature import Distribution
 
 _FEW_VALUES = 64  # exact arithmetic on more float probabilities is slow
+_SYMMETRIC = 1e-12  # the relative difference within which mirrored masses are made equal
+# SciPy exports neither types nor the classes of its distributions.
+_Family: TypeAlias = Any  # such as stats.beta
+_Frozen: TypeAlias = Any  # such as stats.beta(2, 5)
+_Variable: TypeAlias = Any  # such as stats.Normal()
 
 
-def from_scipy(frozen: Any) -> Law:
+class Univariate(Protocol):
+    """A distribution of SciPy's, of its older or its newer kind."""
+
+    def support(self) -> object: ...
+
+
+def from_scipy(frozen: Univariate) -> Law:
     """Return the law of a SciPy distribution, such as `stats.beta(2, 5)` or `stats.Normal()`.
 
     Moments are exact for the families that this package names, and otherwise integrated up to
     order 64. With a heavy tail, `max_order` is the last order that converges.
     """
+    is_newer = hasattr(frozen, "icdf") and not isinstance(frozen, type)
+    return _random_variable(frozen) if is_newer else _frozen_distribution(frozen)
+
+
+def _frozen_distribution(frozen: _Frozen) -> Law:
     from scipy import stats
 
-    if hasattr(frozen, "icdf") and not isinstance(frozen, type):
-        return _random_variable(frozen)
     if isinstance(frozen, stats.rv_continuous | stats.rv_discrete) and not frozen.numargs:
         frozen = frozen.freeze()
     family = getattr(frozen, "dist", None)
@@ -61,7 +77,7 @@ def from_scipy(frozen: Any) -> Law:
     )
 
 
-def _random_variable(variable: Any) -> Law:
+def _random_variable(variable: _Variable) -> Law:
     """SciPy's newer kind of distribution: `Normal`, `Mixture`, and their transformations."""
     from scipy import stats
 
@@ -78,20 +94,21 @@ def _random_variable(variable: Any) -> Law:
     return replace(law, name=name, sampler=partial(_sample, variable))
 
 
-def _as_frozen(variable: Any) -> SimpleNamespace:
+def _as_frozen(variable: _Variable) -> Distribution:
     """The variable with the method names of a frozen distribution."""
     same = ("support", "median", "cdf", "logpdf", "pmf", "logpmf", "components", "weights")
-    renamed = {"ppf": variable.icdf, "var": variable.variance, "std": variable.standard_deviation}
+    renamed = {"ppf": variable.icdf, "std": variable.standard_deviation}
     return SimpleNamespace(**renamed, **{key: getattr(variable, key, None) for key in same})
 
 
-def _density_points(plain: Any) -> quadrature.Points:
+def _density_points(plain: Distribution) -> quadrature.Points:
     """A mixture goes part by part, or a narrow part far from the others would be missed."""
-    if getattr(plain, "components", None) is None:
+    components, weights = (getattr(plain, key, None) for key in ("components", "weights"))
+    if components is None or weights is None:
         return quadrature.density_points(plain)
     parts = [
         (quadrature.density_points(_as_frozen(part)), math.log(weight))
-        for part, weight in zip(plain.components, plain.weights, strict=True)
+        for part, weight in zip(components, weights, strict=True)
         if weight
     ]
     return quadrature.Points(
@@ -101,27 +118,27 @@ def _density_points(plain: Any) -> quadrature.Points:
     )
 
 
-def _require_one(distribution: Any, name: str) -> None:
+def _require_one(distribution: _Frozen | _Variable, name: str) -> None:
     if np.ndim(distribution.support()[0]) or np.isnan(distribution.support()).any():
         raise ValueError(f"{name} needs one valid number for each parameter")
 
 
-def _integrated(plain: Any, continuous: bool, name: str) -> Law:
+def _integrated(plain: Distribution, continuous: bool, name: str) -> Law:
     try:
         return _from_density(plain, continuous)
     except ValueError as error:
         raise ValueError(f"cannot use {name}: {error}") from None
 
 
-def _from_density(plain: Any, continuous: bool) -> Law:
+def _from_density(plain: Distribution, continuous: bool) -> Law:
     low, high = map(float, plain.support())
     if not continuous and high - low < _FEW_VALUES:
         values = np.arange(low, high + 1)
         masses = plain.pmf(values)
-        if np.allclose(masses, masses[::-1], rtol=1e-12, atol=0):
+        if np.allclose(masses, masses[::-1], rtol=_SYMMETRIC, atol=0):
             masses = (masses + masses[::-1]) / 2
         return families.discrete(values, masses)
-    if not 0 < plain.var() < math.inf:
+    if not 0 < plain.std() < math.inf:
         raise ValueError("it has no finite, positive variance")
     points = _density_points if continuous else quadrature.lattice_points
     mean, sd, moments = quadrature.standard_moments(points(plain))
@@ -133,11 +150,11 @@ def _from_density(plain: Any, continuous: bool) -> Law:
     )
 
 
-def _named(family: Any, shapes: list[float]) -> Law | None:
+def _named(family: _Family, shapes: list[float]) -> Law | None:
     """Return the exact law for a family of SciPy's that has one here."""
     from scipy import stats
 
-    builders: dict[type, Any] = {
+    builders: dict[type, Callable[..., Law]] = {
         type(stats.norm): families.normal,
         type(stats.uniform): partial(families.uniform, 0, 1),
         type(stats.laplace): families.laplace,
@@ -157,10 +174,10 @@ def _gamma(power: float, scale: float = 1.0) -> Law:
 
 
 def _draw(
-    plain: Any, loc: float, scale: float, rng: np.random.Generator, shape: Size
+    plain: _Frozen, loc: float, scale: float, rng: np.random.Generator, shape: Size
 ) -> np.ndarray:
     return loc + scale * plain.rvs(size=shape, random_state=rng)
 
 
-def _sample(variable: Any, rng: np.random.Generator, shape: Size) -> np.ndarray:
+def _sample(variable: _Variable, rng: np.random.Generator, shape: Size) -> np.ndarray:
     return variable.sample(shape, rng=rng)
