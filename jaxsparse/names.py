@@ -1,11 +1,34 @@
-"""Names and units of columns: how they are quoted, and when two sets of them agree."""
+"""Names of columns and options: how messages write them, and when two sets of columns agree."""
 
+import contextlib
 import itertools
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-_LISTED = 8
+_LISTED, _QUOTED_CHARACTERS = 8, 40
+Spelling = Callable[[str, object], str]
+# The last is in force. Not a context variable, as the readers raise on threads of their own.
+_spellings: list[Spelling] = [lambda name, value: f"{name}={'' if value is None else repr(value)}"]
+
+
+def option(name: str, value: object = None) -> str:
+    """Write an option as the user would give it, for a message that advises it.
+
+    >>> option("skip_rows", 3), option("column")
+    ('skip_rows=3', 'column=')
+    """
+    return _spellings[-1](name, value)
+
+
+@contextlib.contextmanager
+def spelling_options(spelling: Spelling) -> Iterator[None]:
+    """Have `option` write them another way inside this block, as the command line does."""
+    _spellings.append(spelling)
+    try:
+        yield
+    finally:
+        _spellings.pop()
 
 
 def fold(name: object) -> str:
@@ -16,7 +39,7 @@ def fold(name: object) -> str:
 def listing(names: Sequence[str]) -> str:
     """Quote the first few names. Control characters come out escaped."""
     more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(repr(name[:40]) for name in names[:_LISTED]) + more
+    return ", ".join(repr(name[:_QUOTED_CHARACTERS]) for name in names[:_LISTED]) + more
 
 
 class Heading(NamedTuple):
@@ -37,7 +60,7 @@ class Heading(NamedTuple):
                     * (start > 0)
                     + f"{other.source} has the columns {listing(other.names[start:])}, but "
                     f"{self.source} has {listing(self.names[start:]) or 'no more'}: "
-                    "read the same columns in the same order with --column NAME, "
+                    f"read the same columns in the same order with {option('column')}, "
                     "or give them the same names if they mean the same"
                 )
         self.require_same_units(other)

@@ -20,12 +20,12 @@ class Reading:
     def __str__(self) -> str:
         units = f" in {listing(self.units)}" * any(self.units)
         parts = [
-            f"read {_counted(self.rows, 'row')} of {self.source}",
+            f"read {_plural(self.rows, 'row')} of {self.source}",
             self.columns
             and f"column{'s' * (len(self.columns) > 1)} {listing(self.columns)}{units}",
             self.left_out and f"left out {listing(self.left_out)}",
-            self.preamble and f"skipped {_counted(self.preamble, 'line')} above the table",
-            self.skipped and f"skipped {_counted(self.skipped, 'line')} without data",
+            self.preamble and f"skipped {_plural(self.preamble, 'line')} above the table",
+            self.skipped and f"skipped {_plural(self.skipped, 'line')} without data",
         ]
         return "; ".join(str(part) for part in parts if part)
 
@@ -44,5 +44,5 @@ class Reading:
         )
 
 
-def _counted(count: int, noun: str) -> str:
+def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,11 +1,15 @@
 """`jaxsparse accumulate`: the map step."""
 
 from os.path import realpath
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jaxsparse.cli.options import Force, Json, classing, reading, takes
 from jaxsparse.cli.passes import LabelFiles, Order, Pass, Precision, passing
 from jaxsparse.cli.sums import SumsFile, check_output, save_and_show
+
+if TYPE_CHECKING:
+    from jaxsparse.sources import ReadKeywords
+    from jaxsparse.stream.keywords import PassKeywords
 
 
 @takes(split=classing, read=reading, run=passing)
@@ -17,8 +21,8 @@ def command(
     precision: Precision = None,
     force: Force = False,
     as_json: Json = False,
-    split: dict[str, Any],
-    read: dict[str, Any],
+    split: "PassKeywords",
+    read: "ReadKeywords",
     run: Pass,
 ) -> None:
     """Reduce labels to a small file of sums, for merge, test and describe."""
@@ -30,7 +34,7 @@ def command(
         if (checkpoint := run.settings["checkpoint"]) and realpath(checkpoint) == realpath(output):
             raise ValueError(f"{output} is also the checkpoint: give each a file of its own")
         own_files = run.own_files(files)
-        with run.options() as options:
-            sums = accumulate(own_files, order, precision=precision, **options, **split, **read)
+        with run.options({**split, **read, "order": order, "precision": precision}) as options:
+            sums = accumulate(own_files, **options)
     if run.host == 0:
         save_and_show(output, force, sums, as_json, "by" in split)

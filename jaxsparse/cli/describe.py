@@ -1,6 +1,6 @@
 """`jaxsparse describe`: the statistics of each channel."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -13,7 +13,9 @@ from jaxsparse.printing import reading_lines
 if TYPE_CHECKING:
     import numpy as np
 
+    from jaxsparse.sources import ReadKeywords
     from jaxsparse.statistics.description import Description
+    from jaxsparse.stream.keywords import PassKeywords
     from jaxsparse.sums.state import PowerSums
 
 
@@ -28,12 +30,12 @@ def command(
         bool,
         Option("--unbiased", help="Correct the skewness, kurtosis and cumulants for the count."),
     ] = False,
-    split: dict[str, Any],
+    split: "PassKeywords",
     precision: Precision = None,
     as_json: Json = False,
     plot: Picture = None,
     force: Force = False,
-    read: dict[str, Any],
+    read: "ReadKeywords",
     run: Pass,
 ) -> None:
     """Give the count, mean, sd, skewness, kurtosis and extremes of each channel."""
@@ -42,14 +44,15 @@ def command(
             check_picture(plot, force)
         own_files = run.own_files(files)
 
+        import numpy as np
+
         from jaxsparse.statistics.description import ORDER, describe
         from jaxsparse.statistics.inputs import lean_sums
         from jaxsparse.sums.state import check_order
         from jaxsparse.sums.summary import cumulants
 
         highest = ORDER if order is None else max(check_order(order), ORDER)
-        with run.options() as options:
-            options |= {"precision": precision, **split, **read}
+        with run.options({**split, **read, "precision": precision}) as options:
             sums = lean_sums(own_files, highest, options.pop("nan_policy"), options)
     if run.host != 0:
         return
@@ -59,7 +62,7 @@ def command(
         )
     found = describe(sums, bias=not unbiased)
     found.by_class |= "by" in split
-    higher: Any = None if order is None else cumulants(sums, unbiased=unbiased)[..., : order + 1]
+    higher = np.asarray(cumulants(sums, unbiased=unbiased))[..., : order + 1] if order else None
     show((_fields if as_json else _text)(found, higher, sums), as_json)
     if plot is not None:
         save_picture(plot, force, found.plot())

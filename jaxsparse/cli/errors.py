@@ -2,12 +2,14 @@
 
 import contextlib
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
+from jaxsparse.names import spelling_options
 from jaxsparse.printing import printable
 
 _BAD_INPUT = (ValueError, TypeError, OSError, EOFError, OverflowError, ModuleNotFoundError)
@@ -21,9 +23,14 @@ class OneLineErrors(TyperGroup):
         with _reported():
             return super().make_context(*arguments, **settings)
 
-    def invoke(self, context: Any) -> Any:
-        with _reported():
+    def invoke(self, context: Any) -> object:
+        with _reported(), spelling_options(_flag):
             return super().invoke(context)
+
+
+def _flag(name: str, value: object) -> str:
+    flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+    return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(str(value))}"
 
 
 @contextlib.contextmanager

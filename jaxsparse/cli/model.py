@@ -1,11 +1,13 @@
 """The options that state the model and the question."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
 
 if TYPE_CHECKING:
+    from jaxsparse.laws import Law
+    from jaxsparse.sources import ReadKeywords, Source
     from jaxsparse.stream.labels import Labels
 
 K_HELP = "The number of weights that counts as sparse."
@@ -34,7 +36,7 @@ class StatedLaws:
     noise: str | None
     noise_samples: str | None
 
-    def recording(self, read: dict[str, Any]) -> "Labels | None":
+    def recording(self, read: "ReadKeywords") -> "Labels | None":
         """Return the recording of the noise, under the reading options unless it is sums."""
         if self.noise_samples is None:
             return None
@@ -43,15 +45,21 @@ class StatedLaws:
         saved = Labels(self.noise_samples)
         return saved if saved.is_summed else Labels(self.noise_samples, **read)
 
-    def laws(self, recording: "Labels | None") -> dict[str, Any]:
-        """Return the keywords x and noise."""
+    def laws(self, recording: "Labels | None") -> tuple["Law", "Law | None"]:
+        """Return the laws of x and of the noise."""
         from jaxsparse import laws
 
         x = laws.parse(self.x)
         if recording is None:
-            return {"x": x, "noise": None if self.noise is None else laws.parse(self.noise)}
-        options = {"order": None} if recording.is_summed else {}
-        return {"x": x, "noise": laws.from_samples(recording, **options)}
+            return x, None if self.noise is None else laws.parse(self.noise)
+        if recording.is_summed:
+            return x, laws.from_samples(as_source(recording), order=None)
+        return x, laws.from_samples(as_source(recording))
+
+
+def as_source(labels: "Labels") -> "Source":
+    """Functions pass their source on to `accumulate`, which also takes one with its options."""
+    return cast("Source", labels)
 
 
 def model(

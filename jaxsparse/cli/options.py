@@ -4,15 +4,19 @@ A group of options is a function whose parameters are the options. `takes` gives
 options in place of one of its own parameters, which receives what the function returns:
 
     @takes(read=reading)
-    def command(files: Files, read: dict[str, Any], as_json: Json = False) -> None: ...
+    def command(files: Files, read: "ReadKeywords", as_json: Json = False) -> None: ...
 """
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from jaxsparse.sources import ReadKeywords
+    from jaxsparse.stream.keywords import PassKeywords
 
 Files = Annotated[
     list[str],
@@ -23,13 +27,13 @@ Force = Annotated[bool, Option("--force", help="Replace the output file, whateve
 MOST_NUMBERS = 10**6
 
 
-def takes(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def takes(**groups: Callable[..., object]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Replace each named parameter of a command with a group of options."""
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
-        def run(**given: Any) -> None:
+        def run(**given: object) -> None:
             values = {
                 name: group(**{option: given.pop(option) for option in members[name]})
                 for name, group in groups.items()
@@ -86,12 +90,12 @@ def reading(
             help="npy, npz, raw, parquet, hdf5, mat, wav or text, if the file does not show it.",
         ),
     ] = None,
-) -> dict[str, Any]:
+) -> "ReadKeywords":
     """Return the fields of `ReadOptions` that were given."""
     given = {name: value for name, value in locals().items() if value is not None}
     if column is not None and len(column) == 1:
         given["column"] = column[0]
-    return given
+    return cast("ReadKeywords", given)
 
 
 def classing(
@@ -107,9 +111,10 @@ def classing(
         int | None,
         Option(metavar="N", help="The number of classes. Default: one more than the greatest."),
     ] = None,
-) -> dict[str, Any]:
+) -> "PassKeywords":
     """Return the keywords of `accumulate` for classes that were given."""
-    return {name: value for name, value in locals().items() if value is not None}
+    given = {"by": by, "classes": classes}
+    return cast("PassKeywords", {name: value for name, value in given.items() if value is not None})
 
 
 def numbers(option: str, text: str) -> list[float]:

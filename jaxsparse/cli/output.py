@@ -11,12 +11,12 @@ from jaxsparse.printing import reading_lines
 from jaxsparse.reading import Reading
 
 
-def show(result: Any, as_json: bool) -> None:
+def show(result: object, as_json: bool) -> None:
     """Print a result as it prints itself, or its fields under their Python names."""
     print(json.dumps(plain(result), allow_nan=False) if as_json else result)
 
 
-def show_with_noise(result: Any, as_json: bool, noise: Reading | None) -> None:
+def show_with_noise(result: object, as_json: bool, noise: Reading | None) -> None:
     """`show`, and say what was read of a recording of the noise."""
     if noise and as_json:
         result = plain(result) | {"noise_reading": noise}
@@ -25,7 +25,7 @@ def show_with_noise(result: Any, as_json: bool, noise: Reading | None) -> None:
     show(result, as_json)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Return `value` in JSON's types. NaN and infinity, which JSON lacks, become null.
 
     Of a dataclass, fields that are private or hidden from its repr are left out.

@@ -7,13 +7,17 @@ import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from typer import Argument, Option
 
 from jaxsparse import checks, stopping
 from jaxsparse.cli.options import numbers
 from jaxsparse.cli.progress import progress_bar
+
+if TYPE_CHECKING:
+    from jaxsparse.stream.keywords import AccumulateKeywords
+    from jaxsparse.sums.provenance import Bounds
 
 LabelFiles = Annotated[
     list[str] | None,
@@ -30,6 +34,8 @@ Precision = Annotated[
     Literal["float64"] | None,
     Option(help="Sum labels of any type in float64. By default only 64-bit ones are."),
 ]
+_HEARTBEAT_SECONDS = 30  # of silence, after which a host counts as dead
+_COMPARED_BYTES = 4096  # at the start of each shared file
 _LOOPBACK = ("127.", "localhost:", "[::1]:")
 
 
@@ -37,7 +43,7 @@ _LOOPBACK = ("127.", "localhost:", "[::1]:")
 class Pass:
     """How the labels are read. The fields are the options of `passing`."""
 
-    settings: dict[str, Any]
+    settings: "AccumulateKeywords"
     coordinator: str | None
     hosts: int
     host: int
@@ -63,7 +69,7 @@ class Pass:
                 self.host,
                 cluster_detection_method="deactivate",
                 coordinator_bind_address=only,
-                heartbeat_timeout_seconds=30,
+                heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
             )
         with failing_together():
             yield
@@ -90,10 +96,11 @@ class Pass:
         return paths[start:stop]
 
     @contextlib.contextmanager
-    def options(self) -> Iterator[dict[str, Any]]:
-        """Give the keywords for `accumulate`, and show a progress bar meanwhile."""
+    def options(self, more: "AccumulateKeywords") -> Iterator["AccumulateKeywords"]:
+        """Give the keywords for `accumulate` with `more`, and show a progress bar meanwhile."""
         with progress_bar() if sys.stderr.isatty() else contextlib.nullcontext() as progress:
-            yield {**self.settings, "progress": progress, "all_hosts": self.coordinator is not None}
+            all_hosts = self.coordinator is not None
+            yield {**self.settings, **more, "progress": progress, "all_hosts": all_hosts}
 
 
 def _summary(paths: list[str]) -> str:
@@ -103,7 +110,8 @@ def _summary(paths: list[str]) -> str:
         if not path.is_file():
             raise ValueError(f"--share-files needs ordinary files, got {str(path)!r}")
         with path.open("rb") as file:
-            digest.update(repr((path.name, path.stat().st_size, file.read(4096))).encode())
+            seen = path.name, path.stat().st_size, file.read(_COMPARED_BYTES)
+        digest.update(repr(seen).encode())
     return f"{len(paths):,} file{'s' * (len(paths) != 1)} (digest {digest.hexdigest()[:12]})"
 
 
@@ -144,9 +152,10 @@ def passing(
     ] = False,
 ) -> Pass:
     """Check the options of a pass."""
-    settings = {
+    ends = None if bounds is None else cast("Bounds", tuple(numbers("--bounds", bounds)))
+    settings: AccumulateKeywords = {
         "nan_policy": nan_policy,
-        "bounds": None if bounds is None else tuple(numbers("--bounds", bounds)),
+        "bounds": ends,  # which accumulate checks
         "checkpoint": checkpoint,
         "checkpoint_seconds": checkpoint_seconds,
     }

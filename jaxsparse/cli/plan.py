@@ -1,12 +1,15 @@
 """`jaxsparse plan`: how many labels a test will take."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Near, StatedLaws, model
 from jaxsparse.cli.options import Json, numbers, reading, takes
 from jaxsparse.cli.output import show_with_noise
+
+if TYPE_CHECKING:
+    from jaxsparse.sources import ReadKeywords
 
 
 @takes(stated=model, read=reading)
@@ -31,15 +34,17 @@ def command(
         Option(metavar="SD", help="The noise sd that you expect, if the test will not be told it."),
     ] = None,
     as_json: Json = False,
-    read: dict[str, Any],
+    read: "ReadKeywords",
 ) -> None:
     """Say how many labels a verdict will take, and which sums to keep."""
     import jaxsparse as js
 
     recording = stated.recording(read)
+    x, noise = stated.laws(recording)
     planned = js.plan(
         k,
-        **stated.laws(recording),
+        x=x,
+        noise=noise,
         epsilon=epsilon,
         near=near,
         weights=None if weights is None else numbers("--weights", weights),

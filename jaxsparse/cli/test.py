@@ -2,17 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, TypeAlias, TypedDict
 
 from typer import Option
 
 from jaxsparse import checks
-from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Near, StatedLaws, model
+from jaxsparse.cli.model import K_HELP, Confidence, Epsilon, Near, StatedLaws, as_source, model
 from jaxsparse.cli.options import Force, Json, classing, reading, takes
 from jaxsparse.cli.output import plain, show_with_noise
 from jaxsparse.cli.passes import LabelFiles, Order, Pass, Precision, passing
 from jaxsparse.cli.pictures import Picture, check_picture, save_picture
 from jaxsparse.printing import printable, reading_lines
+
+if TYPE_CHECKING:
+    from jaxsparse.laws import Law
+    from jaxsparse.sources import ReadKeywords
+    from jaxsparse.sparsity.result import ChannelResults, SparsityProfile, SparsityResult
+    from jaxsparse.stream.keywords import PassKeywords
+
+One: TypeAlias = "SparsityResult | SparsityProfile"
+Found: TypeAlias = "One | ChannelResults | list[SparsityProfile]"
+
+
+class Question(TypedDict):
+    """The keywords that the test and the profile share."""
+
+    x: "Law"
+    noise: "Law | None"
+    epsilon: float
+    confidence: float
 
 
 @takes(stated=model, split=classing, read=reading, run=passing)
@@ -36,8 +54,8 @@ def command(
     as_json: Json = False,
     plot: Picture = None,
     force: Force = False,
-    split: dict[str, Any],
-    read: dict[str, Any],
+    split: "PassKeywords",
+    read: "ReadKeywords",
     run: Pass,
 ) -> None:
     """Test whether the weights behind the labels are k-sparse."""
@@ -55,20 +73,23 @@ def command(
 
         checks.whole_number("--max-k", max_k, 1, MAX_PROFILE_K)
         recording = stated.recording(read)
-        question = {**stated.laws(recording), "epsilon": epsilon, "confidence": confidence}
+        x, law = stated.laws(recording)
         # Beside saved sums, the reading options can only be meant for the recording of the noise.
         for_noise = stated.noise_samples is not None and Labels(own_files).is_summed
         labels = Labels(own_files, split.get("by"), **({} if for_noise else read))
         noise = recording.reading if recording else None
         if noise and any(noise.units) and (found := labels.reading) and any(found.units):
             noise.heading().require_same_units(found.heading())
-        with run.options() as options:
-            options.update(question, order=order, precision=precision, classes=split.get("classes"))
-            result: Any
+        question: Question = {"x": x, "noise": law, "epsilon": epsilon, "confidence": confidence}
+        source, classes = as_source(labels), split.get("classes")
+        with run.options({"order": order, "precision": precision, "classes": classes}) as options:
+            result: Found
             if k is None:
-                result = js.sparsity_profile(labels, max_k=max_k, **options)
+                result = js.sparsity_profile(source, max_k=max_k, **question, **options)
             else:
-                result = js.sparsity_test(labels, k, near=near, stop_early=stop_early, **options)
+                result = js.sparsity_test(
+                    source, k, near=near, stop_early=stop_early, **question, **options
+                )
     if run.host == 0:
         report = _report(result, max_k if profile and k else None, as_json)
         show_with_noise(report, as_json, noise)
@@ -76,32 +97,39 @@ def command(
             save_picture(plot, force, draw(result))
 
 
-def _report(result: Any, max_k: int | None, as_json: bool) -> object:
+def _report(result: Found, max_k: int | None, as_json: bool) -> object:
     """Return one result or one for each channel, with their profiles if `max_k` is given."""
     from jaxsparse.plot import channel_names
+    from jaxsparse.sparsity.result import ChannelResults, SparsityResult
 
-    has_channels = isinstance(result, Sequence)
-    names = channel_names(result) if has_channels else None
-    reading = result[0].reading if isinstance(result, list) else result.reading
+    def profile(each: One) -> "SparsityProfile | None":
+        return each.profile(max_k) if max_k and isinstance(each, SparsityResult) else None
 
-    def fields(each: Any) -> dict[str, Any]:
-        found = {name: value for name, value in plain(each).items() if name != "reading"}
-        return found | ({"profile": plain(each.profile(max_k))} if max_k else {})
+    # The record of what was read is the same for every channel and profile, so it comes once.
+    def fields(each: One) -> dict[str, object]:
+        found = plain(each := replace(each, reading=None))
+        del found["reading"]
+        return found | ({"profile": plain(profile(each))} if max_k else {})
 
-    def text(each: Any) -> str:
-        lines = [str(each)]
-        if bounds := getattr(each, "bounds", None):
+    def text(each: One) -> str:
+        lines = [str(each := replace(each, reading=None))]
+        if isinstance(each, SparsityResult) and (bounds := each.bounds):
             lines.append(f"To drop them, read the labels with --bounds {bounds[0]},{bounds[1]}")
-        return "\n".join(lines + (["", str(each.profile(max_k))] if max_k else []))
+        return "\n".join(lines + (["", str(profile(each))] if max_k else []))
 
-    # The record is the same for every channel and profile, so it is given once, at the end.
-    results = [replace(each, reading=None) for each in (result if has_channels else [result])]
-    channels = list(zip(names or range(len(results)), results, strict=True)) if has_channels else []
+    if not isinstance(result, Sequence):
+        if as_json:
+            return fields(result) | {"reading": result.reading}
+        return "\n".join([text(result), *reading_lines(result.reading)])
+    names = channel_names(result)
+    read = result.reading if isinstance(result, ChannelResults) else result[0].reading
+    results: Sequence[One] = result
+    channels = list(zip(names or range(len(results)), results, strict=True))
     if as_json:
         entries = [{"channel": name, **fields(each)} for name, each in channels]
-        whole = {"shape": getattr(result, "shape", (len(results),)), "results": entries}
-        return (whole if has_channels else fields(results[0])) | {"reading": reading}
-    if hasattr(result, "table") and not max_k:
+        shape = result.shape if isinstance(result, ChannelResults) else (len(result),)
+        return {"shape": shape, "results": entries, "reading": read}
+    if isinstance(result, ChannelResults) and not max_k:
         return result.table(names)
     parts = [f"channel {printable(str(name))}\n{text(each)}" for name, each in channels]
-    return "\n".join(["\n\n".join(parts) or text(results[0]), *reading_lines(reading)])
+    return "\n".join(["\n\n".join(parts), *reading_lines(read)])

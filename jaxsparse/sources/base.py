@@ -3,14 +3,15 @@
 import abc
 import dataclasses
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from jaxsparse.reading import Reading
 
 from .columns import Selection, numbered
 
 # A NumPy array, a NumPy masked array, a jax.Array or, with rows=True, a SciPy sparse matrix.
-Batch = Any
+# Which it is follows from the source, so a union would only make each caller say so again.
+Batch: TypeAlias = Any
 
 
 class Reader(abc.ABC):

@@ -17,9 +17,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
+from jaxsparse.names import option
+
 from .base import Batch, drop_rows
 from .columns import require_real
-from .file import File, FileReader, reading
+from .file import File, FileReader, naming_damage
 from .memory import select_in_array, take
 from .options import ReadOptions
 from .prefetch import batch_rows, reused_buffers
@@ -53,7 +55,7 @@ class Packing:
             if spare:
                 raise ValueError(
                     f"{name} ends {spare} bytes into row {whole + 1:,}, and a row of {self.dtype} "
-                    f"has {self.row_bytes}: it is cut short, or --dtype is wrong"
+                    f"has {self.row_bytes}: it is cut short, or {option('dtype')} is wrong"
                 )
             return
         expected = self.offset + self.length * self.row_bytes
@@ -71,7 +73,7 @@ class Packing:
 
 def npy_packing(head: Callable[[int], bytes], name: str) -> Packing:
     """Parse the header of a `.npy` file, given a way to see its first bytes."""
-    with reading(name, ValueError, SyntaxError, tokenize.TokenError):
+    with naming_damage(name, ValueError, SyntaxError, tokenize.TokenError):
         version, _ = np.lib.format.read_magic(io.BytesIO(lead := head(12)))
         begin = 10 if version == 1 else 12
         offset = begin + int.from_bytes(lead[8:begin], "little")

@@ -5,11 +5,10 @@ import contextlib
 import dataclasses
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
-from jaxsparse.names import fold
+from jaxsparse.names import fold, option
 from jaxsparse.reading import Reading
 
 from .base import Batch, Reader
@@ -18,8 +17,14 @@ from .formats import Concatenation, holds_arrays
 from .objects import open_source
 from .options import ReadOptions
 from .paths import expand_paths
+from .protocols import By, Source
 
+_PIECE = 2**22  # classes that are copied at a time
 _RULE = "by must give a whole number for each row"
+_INSTEAD = {  # of an option that the reader of the classes advises, but which is for the labels
+    "column": "; name the column of classes as FILE:NAME",
+    "dtype": "; no option applies to that file, so save it as .npy",
+}
 
 
 class Classed(Reader):
@@ -62,7 +67,7 @@ class Classed(Reader):
         return len(ids)
 
 
-def open_classed(source: Any, options: ReadOptions, by: Any) -> Classed:
+def open_classed(source: Source, options: ReadOptions, by: By) -> Classed:
     """Open labels with their classes.
 
     Args:
@@ -71,6 +76,8 @@ def open_classed(source: Any, options: ReadOptions, by: Any) -> Classed:
             pairs (labels, classes).
     """
     if by is True:
+        if not isinstance(source, Iterable):
+            raise TypeError("with by=True, the source must yield pairs (labels, classes)")
         return _Pairs(source, options)
     own = ReadOptions()
     if isinstance(by, str) and not _names_files(by) and _names_files(by.rpartition(":")[0]):
@@ -86,8 +93,7 @@ def open_classed(source: Any, options: ReadOptions, by: Any) -> Classed:
     try:
         classes = open_source(by, own)
     except (TypeError, ValueError, FileNotFoundError) as error:
-        advice = "; name the column of classes as FILE:NAME" * ("--column" in str(error))
-        advice += "; no option applies to that file, so save it as .npy" * ("--dtype" in str(error))
+        advice = "".join(text for name, text in _INSTEAD.items() if option(name) in str(error))
         raise type(error)(f"{_RULE}: {error}{advice}") from None
     return _Beside(open_source(source, options), classes)
 
@@ -126,7 +132,7 @@ class _Beside(Classed):
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
         others, rows, known = self._classes.batches(start), start, start
-        pieces = (ids[at : at + 2**22] for ids in others for at in range(0, len(ids), 2**22))
+        pieces = (ids[at : at + _PIECE] for ids in others for at in range(0, len(ids), _PIECE))
         for batch in self._labels.batches(start):
             rows += len(batch)
             while known < rows:
@@ -148,7 +154,7 @@ class _Beside(Classed):
 class _Column(Classed):
     """One table, read once, with the classes as its last column."""
 
-    def __init__(self, source: Any, options: ReadOptions, by: str) -> None:
+    def __init__(self, source: Source, options: ReadOptions, by: str) -> None:
         self._by, self._takes_all = by, options.all_columns
         self._wishes = [str(w) for w in options.columns if fold(w) != fold(f"!{by}")]
         self._wanted = [wish for wish in self._wishes if not wish.startswith("!")]
@@ -189,7 +195,7 @@ class _Column(Classed):
 class _Pairs(Classed):
     """Items that are each (labels, classes), as a capture loop yields them."""
 
-    def __init__(self, items: Iterable[Any], options: ReadOptions) -> None:
+    def __init__(self, items: Iterable[object], options: ReadOptions) -> None:
         super().__init__(open_source(self._split(items), options))
         self._given = 0
 
@@ -202,7 +208,7 @@ class _Pairs(Classed):
                 raise _mismatch(self.name, f"{rows:,}", f"{self._given:,}{advice}")
             yield batch
 
-    def _split(self, items: Iterable[Any]) -> Iterator[Any]:
+    def _split(self, items: Iterable[object]) -> Iterator[object]:
         for number, item in enumerate(items, 1):
             if not isinstance(item, tuple | list) or len(item) != 2:
                 raise TypeError(f"with by=True, item {number} must be a pair (labels, classes)")

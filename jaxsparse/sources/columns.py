@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxsparse import alignment
-from jaxsparse.names import fold, listing
+from jaxsparse.names import fold, listing, option
 
 from .options import ReadOptions
 
 
 class Column(NamedTuple):
-    """A column of a table, or an array of an archive."""
+    """A column of a table, or an array of a file that holds several."""
 
     name: str
     unit: str = ""
@@ -127,7 +127,7 @@ def select(
 def choice_needed(names: Sequence[str], where: str, noun: str = "column") -> ValueError:
     return ValueError(
         f"{where} has {len(names):,} {noun}s of numbers ({listing(names)}): choose with "
-        "--column NAME (column= in Python), or take them all as channels with --column '*'"
+        f"{option('column')}, or take them all as channels with {option('column', '*')}"
     )
 
 
@@ -138,7 +138,7 @@ def is_by_name(options: ReadOptions, names: Sequence[str]) -> bool:
 
 def leaving_out(name: str, chosen: int) -> str:
     """The advice for a column that cannot be read, where others can."""
-    return f", or leave it out with --column {'!' + name!r}" * (chosen > 1)
+    return f", or leave it out with {option('column', '!' + name)}" * (chosen > 1)
 
 
 class Finder:

@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 from collections.abc import Sequence
 
-from .file import FileReader, reading
+from .file import FileReader, naming_damage
 
 _LOOKS = 2**12, 2**16, 2**20, None  # bytes compared in each round; None is all of them
 _TELLING_CHANGES = 64  # files with fewer changes of value could be equal by chance
@@ -31,7 +31,7 @@ def refuse_copies(parts: Sequence[FileReader]) -> None:
 def _digest(part: FileReader, count: int | None) -> bytes:
     if count is not None:
         return hashlib.sha256(part.file.head(count)).digest()
-    with reading(part.name), part.file.open() as stream:
+    with naming_damage(part.name), part.file.open() as stream:
         return hashlib.file_digest(stream, "sha256").digest()
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxsparse.names import option
+
 from . import cells
 from .columns import Selection, leaving_out, require_resolved
 from .layout import Layout, later_start_advice
@@ -96,14 +98,15 @@ class Inspector(NamedTuple):
             return later_start_advice(self.layout.restart)
         if len(row) < len(self.layout.columns):
             return "the file is cut short there, or the line is not part of the table: remove it"
-        comma = "; for decimal commas give --decimal ," * (self.layout.delimiter == ",")
-        return f"quote cells that hold the delimiter, or remove the spare ones{comma}"
+        comma = f"; for decimal commas give {option('decimal', ',')}"
+        advice = "quote cells that hold the delimiter, or remove the spare ones"
+        return advice + comma * (self.layout.delimiter == ",")
 
     def _fault(self, cell: str, column: int, line: int) -> str:
         """What is wrong with a cell, and what to do; nothing for a good one."""
         name = self.layout.columns[column].name
         if column in self.watched:
-            advice = f"a number among words: choose with --column NAME{leaving_out(name, 2)}"
+            advice = f"a number among words: choose with {option('column')}{leaving_out(name, 2)}"
             return advice if re.match(NUMBER_AMONG_WORDS, cell) else ""
         if cell in cells.MISSING:
             return ""
@@ -113,7 +116,9 @@ class Inspector(NamedTuple):
             return ""
         if cells.is_number(cell):
             other = "," if self.decimal == "." else "."
-            return f"not a number; if {other!r} is the decimal mark, give --decimal {other}"
+            return (
+                f"not a number; if {other!r} is the decimal mark, give {option('decimal', other)}"
+            )
         later = f"{later_start_advice(self.layout.restart)}; else " * (line <= self.layout.restart)
         other = leaving_out(name, len(self.chosen.indices))
         return f"not a number; {later}write it like -1234{self.decimal}5 or leave it empty{other}"

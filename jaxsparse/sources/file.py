@@ -40,7 +40,7 @@ class File:
             head=self.head(compression.SIGNATURE_BYTES) if sniff else b""
         )
         if self.is_pipe and self._codec:
-            with reading(self.name):
+            with naming_damage(self.name):
                 self._pipe = Pipe(self._plain(self._pipe), under=self._pipe)
         # The number of bytes that `open` gives, where it can seek among them.
         self.size = None if self.is_pipe or self._codec else self.path.stat().st_size
@@ -50,7 +50,7 @@ class File:
 
         If `hasty`, a pipe that has paused among the rows of a table gives what has come.
         """
-        with reading(self.name):
+        with naming_damage(self.name):
             if self.is_pipe:
                 return self._pipe.look_ahead(count, hasty)
             with self.open() as stream:
@@ -79,7 +79,7 @@ class File:
 
 
 @contextlib.contextmanager
-def reading(place: str, *library_errors: type[Exception]) -> Iterator[None]:
+def naming_damage(place: str, *library_errors: type[Exception]) -> Iterator[None]:
     """Restate a library's complaint about a damaged file in one line that names the file."""
     errors: tuple[type[Exception], ...] = (*_DAMAGE, *library_errors)  # type: ignore[arg-type]
     try:
@@ -122,7 +122,7 @@ class FileReader(Reader):
         batches, last = self.read(row), ending.Ending()
         while True:
             place = f"{self.name} past row {row:,}" if row else self.name
-            with reading(place, *self.library_errors):
+            with naming_damage(place, *self.library_errors):
                 batch = next(batches, None)
             if batch is not None:
                 row += batch.shape[0]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jaxsparse import checks
-from jaxsparse.names import listing
+from jaxsparse.names import listing, option
 
 from .base import Batch, Pool, Reader, drop_rows, same_channels
 from .copies import refuse_copies
@@ -23,7 +23,7 @@ from .sparse import SparseReader, holds_sparse_matrix
 _READERS = {
     "npy": ("binary:open_npy", None),
     "raw": ("binary:open_raw", None),
-    "npz": ("archives:NpzReader", None),
+    "npz": ("containers:NpzReader", None),
     "mat": ("matlab:MatlabReader", None),
     "hdf5": ("hdf5:Hdf5Reader", ("h5py", "hdf5")),
     "wav": ("wav:WavReader", ("soundfile", "wav")),
@@ -64,7 +64,8 @@ def _open(file: File, options: ReadOptions, rows: bool) -> FileReader:
         raise ValueError(f"{found} needs an uncompressed file on disk, got {file.name}")
     if found != "raw" and (options.channels or options.offset):
         raise ValueError(
-            f"{file.name} is {found}, not raw binary: leave out --channels and --offset"
+            f"{file.name} is {found}, not raw binary: "
+            f"leave out {option('channels')} and {option('offset')}"
         )
     if found == "npz" and holds_sparse_matrix(file):
         return SparseReader(file, options, rows)

@@ -9,8 +9,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from .archives import Archive, Entry
 from .columns import Column
+from .containers import Container, Entry
 from .file import File
 from .hdf5_attributes import Coding, text_attribute
 from .matlab import label_shape
@@ -21,7 +21,7 @@ _MOST_GROWTH = 4  # of a batch, to hold whole chunks
 _MOST_NESTED = 16  # virtual datasets within one another; more are taken for a loop
 
 
-class Hdf5Reader(Archive[h5py.File]):
+class Hdf5Reader(Container[h5py.File]):
     """Datasets go by their paths, and the fields of a compound dataset by "path/field"."""
 
     library_errors = (RuntimeError, KeyError)
@@ -32,10 +32,10 @@ class Hdf5Reader(Archive[h5py.File]):
         paths = [str(wish).lstrip("/").replace("!/", "!") for wish in options.columns]
         super().__init__(file, dataclasses.replace(options, column=paths), rows)
 
-    def prepare(self, archive: h5py.File) -> None:
+    def prepare(self, handle: h5py.File) -> None:
         chunk_rows = 1
         for key in self.chosen.names:
-            dataset = archive[self.places[key][0]]
+            dataset = handle[self.places[key][0]]
             self.codings[key] = coding = Coding(dataset, f"dataset {key!r} of {self.name}")
             self.paths += _stored_in(dataset, coding)
             if chunks := dataset.chunks:
@@ -47,14 +47,14 @@ class Hdf5Reader(Archive[h5py.File]):
     def open(self) -> h5py.File:
         return h5py.File(self.file.path, "r")
 
-    def contents(self, archive: h5py.File) -> Iterator[Entry]:
+    def contents(self, handle: h5py.File) -> Iterator[Entry]:
         links: dict[str, object] = {}
-        archive.visititems_links(links.__setitem__)
+        handle.visititems_links(links.__setitem__)
         for path, link in links.items():
             if isinstance(link, h5py.ExternalLink):
                 yield Column(path, wrong_type=f"a link into {link.filename!r}"), ()
             elif isinstance(link, h5py.HardLink) and not path.startswith(("#refs#", "#subsystem#")):
-                yield from self._entries(path, archive[path])
+                yield from self._entries(path, handle[path])
 
     def _entries(self, path: str, item: h5py.Dataset) -> Iterator[Entry]:
         shape, matlab = getattr(item, "shape", None), text_attribute(item, "MATLAB_class")
@@ -81,9 +81,9 @@ class Hdf5Reader(Archive[h5py.File]):
             self.places[key] = (path, field)
             yield column, shape + dtype.shape
 
-    def read_array(self, archive: h5py.File, key: str, start: int) -> Iterator[np.ndarray]:
+    def read_array(self, handle: h5py.File, key: str, start: int) -> Iterator[np.ndarray]:
         path, field = self.places[key]
-        dataset, length = archive[path], self.length or 0
+        dataset, length = handle[path], self.length or 0
         axis, is_matlab = _label_axis(dataset), "MATLAB_class" in dataset.attrs
         if dataset.shape[axis] < length:
             raise ValueError(f"{self.name} was cut short while it was being read")

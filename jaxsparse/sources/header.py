@@ -5,7 +5,7 @@ import itertools
 import re
 from typing import NamedTuple
 
-from jaxsparse.names import fold, listing
+from jaxsparse.names import fold, listing, option
 
 from . import cells
 from .options import ReadOptions
@@ -84,7 +84,8 @@ class HeaderFinder:
             text, line = self.rows[header.first].text, self.rows[header.first].line
             raise ValueError(
                 f"line {line} of {self.name}, {text.strip()[:40]!r}, may be a setting or a "
-                f"summary: if so give --skip-rows {line}, and otherwise correct its first cell"
+                f"summary: if so give {option('skip_rows', line)}, "
+                "and otherwise correct its first cell"
             )
         return header
 
@@ -126,19 +127,21 @@ class HeaderFinder:
         short, long = len(above) < self.width, len(above) > self.width and self.options.header
         if above and ((short and self.options.header is None) or long):
             later = self.later_start(self._unnamed(first))
-            comma = "if the comma is a decimal mark, give --decimal , and otherwise "
+            comma = f"if the comma is a decimal mark, give {option('decimal', ',')} and otherwise "
+            unnamed = f" with {option('header', False)}" * bool(long)
             raise ValueError(
                 f"line {line - 1} of {self.name} has {len(above)} names ({listing(above)}), but "
                 f"rows below have {self.width} cells: {comma * (short and self.delimiter == ',')}"
-                f"give --skip-rows {max(line, later) - 1}{' --no-header' * bool(long)}, "
-                "and choose by position with --column"
+                f"give {option('skip_rows', max(line, later) - 1)}{unnamed}, "
+                f"and choose by position with {option('column')}"
             )
         if self.options.header:
             return self._named(first, first)
         if self.options.header is None and self._may_be_names(first):
             raise ValueError(
                 f"line {line} of {self.name}, {text.strip()[:40]!r}, may be column names or data: "
-                "give --header or --no-header, and --skip-rows for lines above it"
+                f"give {option('header', True)} or {option('header', False)}, "
+                f"and {option('skip_rows')} for lines above it"
             )
         # np.savetxt puts the names in a comment.
         comment = next((r.text for r in self.sample if r.line == line - 1), "")

@@ -8,6 +8,8 @@ import itertools
 import re
 from typing import NamedTuple
 
+from jaxsparse.names import option
+
 from . import cells
 from .columns import Column
 from .file import File
@@ -57,7 +59,7 @@ def find_layout(file: File, options: ReadOptions, one_column: bool) -> Layout | 
         example = f": line {rows[-1].line} is {rows[-1].text.strip()[:40]!r}" if rows else ""
         raise ValueError(
             f"found no numbers in the first lines of {file.name}{example}; "
-            "give --skip-rows if the table starts later, or --delimiter"
+            f"give {option('skip_rows')} if the table starts later, or {option('delimiter')}"
         )
     width = usual_width(typical)
     typical = [row for row in typical if len(row) == width]
@@ -77,12 +79,12 @@ def find_layout(file: File, options: ReadOptions, one_column: bool) -> Layout | 
         if not any(map(cells.is_number, column.examples)):
             advice = f"; but {min(column.examples)[:40]!r} in {column.name!r} is not a number"
     if (delimiter, width, header.names) == (",", 2, []) and all(r[1].isdecimal() for r in typical):
-        advice = "; if the comma is a decimal mark, give --decimal ,"
+        advice = f"; if the comma is a decimal mark, give {option('decimal', ',')}"
         odd = next((r for r in body + typical if r[0] == "-0" or re.match(r"0\d", r[1])), None)
         if odd and numeric == [0, 1] and not options.delimiter:
             raise ValueError(
                 f"{','.join(odd)!r} in {file.name} may be one number or two{advice} "
-                "and otherwise --delimiter ,"
+                f"and otherwise {option('delimiter', ',')}"
             )
     filler = cells.filler(delimiter, any(cells.is_number(row[0]) for row in typical))
     if restart := finder.later_start(header):
@@ -91,7 +93,7 @@ def find_layout(file: File, options: ReadOptions, one_column: bool) -> Layout | 
 
 
 def later_start_advice(line: int) -> str:
-    return f"if the table begins at line {line}, give --skip-rows {line - 1}"
+    return f"if the table begins at line {line}, give {option('skip_rows', line - 1)}"
 
 
 def _only_rises(column: list[str]) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from .archives import Archive, Entry
 from .columns import Column
+from .containers import Container, Entry
 
 
 def label_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -15,7 +15,7 @@ def label_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (math.prod(shape),) if len(shape) == 2 and min(shape) <= 1 else shape
 
 
-class MatlabReader(Archive[dict[str, np.ndarray]]):
+class MatlabReader(Container[dict[str, np.ndarray]]):
     """Variables go by their names, and the fields of a struct by "name/field"."""
 
     library_errors = (Exception,)  # SciPy has no one type for a damaged file
@@ -26,15 +26,15 @@ class MatlabReader(Archive[dict[str, np.ndarray]]):
         wanted = self.selection and [name.split("/")[0] for name in self.selection.names]
         return contextlib.nullcontext(dict(_flat(loadmat(self.file.path, variable_names=wanted))))
 
-    def contents(self, archive: dict[str, np.ndarray]) -> Iterator[Entry]:
-        for key, array in archive.items():
+    def contents(self, handle: dict[str, np.ndarray]) -> Iterator[Entry]:
+        for key, array in handle.items():
             if array.size != 1 or array.dtype.hasobject:
                 yield Column.of_dtype(key, array.dtype), label_shape(array.shape)
 
     def read_array(
-        self, archive: dict[str, np.ndarray], key: str, start: int
+        self, handle: dict[str, np.ndarray], key: str, start: int
     ) -> Iterator[np.ndarray]:
-        array = archive[key].reshape(label_shape(archive[key].shape))
+        array = handle[key].reshape(label_shape(handle[key].shape))
         for first in range(start, len(array), self.step):
             yield np.asarray(array[first : first + self.step], array.dtype.newbyteorder("="))
 

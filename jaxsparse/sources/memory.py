@@ -78,7 +78,7 @@ def take(batch: Batch, selection: Selection | None) -> Batch:
 class ArrayReader(Reader):
     """One array, yielded whole and uncopied."""
 
-    def __init__(self, value: Any, options: ReadOptions, rows: bool, name: str) -> None:
+    def __init__(self, value: object, options: ReadOptions, rows: bool, name: str) -> None:
         array = as_array(value, rows, name)
         self.selection = select_in_array(array.dtype, array.shape[1:], options, rows, name)
         self.array, self.name, self.length = take(array, self.selection), name, array.shape[0]

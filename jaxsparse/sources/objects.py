@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from collections.abc import Set as AbstractSet
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from .paths import expand_paths
 
 _SCALARS = (numbers.Number, np.bool_)
 _PATHS = (str, os.PathLike)
+_GATHERED = 2**16  # single numbers in one batch
 
 
 def open_source(
@@ -57,7 +57,7 @@ def open_source(
     )
 
 
-def _holds_batches(items: Sequence[Any]) -> bool:
+def _holds_batches(items: Sequence[object]) -> bool:
     """A list of arrays or tables is a stream. A list of numbers or of lists is one array."""
     first = items[0] if items else 0
     if isinstance(first, (*_SCALARS, list, tuple, str, type(None))):
@@ -80,12 +80,12 @@ def _as_row(item: object, batches: Iterator[tuple[str, Batch]], name: str) -> Ba
 class IterableReader(Pool):
     """Batches from the caller. It is never read ahead, as it may reuse its buffers."""
 
-    def __init__(self, items: Iterable[Any], options: ReadOptions, rows: bool) -> None:
+    def __init__(self, items: Iterable[object], options: ReadOptions, rows: bool) -> None:
         self.items, self.options, self.rows = items, options, rows
         self.repeatable = not isinstance(items, Iterator)
         self._started = False
         if isinstance(items, list | tuple):
-            shapes: list[Any] = [getattr(item, "shape", ()) for item in items]
+            shapes: list[Sequence[int]] = [getattr(item, "shape", ()) for item in items]
             self.length = sum(shape[0] for shape in shapes) if all(shapes) else None
             self.length = len(items) if options.stack else self.length
 
@@ -108,16 +108,16 @@ class IterableReader(Pool):
             batches = self._drain(part, part.batches())
             yield from [(part.name, _as_row(item, batches, part.name))] if stack else batches
 
-    def _grouped(self) -> Iterator[Any]:
+    def _grouped(self) -> Iterator[object]:
         """The items, with runs of single numbers gathered into lists."""
         for scalar, run in itertools.groupby(self.items, _is_scalar):
             if scalar:
-                while gathered := list(itertools.islice(run, 2**16)):
+                while gathered := list(itertools.islice(run, _GATHERED)):
                     yield gathered
             else:
                 yield from run
 
-    def _open(self, item: Any, name: str) -> Reader:
+    def _open(self, item: object, name: str) -> Reader:
         if isinstance(item, os.PathLike):
             return open_files([item], self.options, self.rows)
         if isinstance(item, list | tuple) and _holds_batches(item):

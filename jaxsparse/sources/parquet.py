@@ -9,7 +9,7 @@ from pyarrow.parquet import FileMetaData, ParquetFile
 from . import arrow
 from .base import Batch, drop_rows
 from .cells import EXAMPLES
-from .file import File, FileReader, reading
+from .file import File, FileReader, naming_damage
 from .options import ReadOptions
 from .prefetch import batch_rows, map_ahead
 
@@ -25,7 +25,7 @@ class ParquetReader(FileReader):
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
         super().__init__(file, options, rows)
-        with reading(self.name, *self.library_errors), self._open() as parquet:
+        with naming_damage(self.name, *self.library_errors), self._open() as parquet:
             schema, self.length = parquet.schema_arrow, parquet.metadata.num_rows
 
             def scan(indices: list[int]) -> Iterator[pa.RecordBatch]:

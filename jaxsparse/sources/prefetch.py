@@ -8,13 +8,14 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
 from jaxsparse import alignment
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 BATCH_VALUES = 2**22
 _AHEAD = 1
@@ -34,7 +35,7 @@ def reused_buffers(shape: tuple[int, ...], dtype: np.dtype) -> Iterator[np.ndarr
 
 def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
     """Yield `items`, running them one step ahead on a thread. Errors arrive in their place."""
-    ready: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+    ready: queue.SimpleQueue[tuple[object, BaseException | None]] = queue.SimpleQueue()
     wanted = threading.Semaphore(_AHEAD)
     stopped = threading.Event()
 
@@ -64,15 +65,15 @@ def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
                 raise error
             if item is _END:
                 return
-            yield item
+            yield cast(T, item)
     finally:
         atexit.unregister(stop)
         stop()
 
 
 def map_ahead(
-    function: Callable[[Any], T],
-    items: Iterable[Any],
+    function: Callable[[Item], T],
+    items: Iterable[Item],
     workers: int,
     has_paused: Callable[[], bool] = lambda: False,
 ) -> Iterator[T]:

@@ -37,3 +37,4 @@ class Dataset(Protocol):
 Source: TypeAlias = (
     str | os.PathLike[str] | Shaped | ArrowStream | Query | Dataset | Iterable[object] | Reader
 )
+By: TypeAlias = Source | int | bool  # each row's class: see `open_classed`

@@ -6,6 +6,8 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
+from jaxsparse.names import option
+
 from . import cells
 from .cells import BLANKS, NO_DELIMITER
 from .file import HEAD_BYTES, File
@@ -42,8 +44,8 @@ def first_rows(file: File, skip: int) -> tuple[list[Row], bool]:
     if b"\0" in head[:HEAD_BYTES]:
         raise ValueError(
             f"{file.name} has NUL bytes, so it is not UTF-8 text: "
-            "save UTF-16 text as UTF-8, "
-            "or for bare binary values give --format raw and their type, as in --dtype float32"
+            f"save UTF-16 text as UTF-8, or for bare binary values give {option('format', 'raw')} "
+            f"and their type, as in {option('dtype', 'float32')}"
         )
     if not complete:
         lines.pop()  # it may be cut off

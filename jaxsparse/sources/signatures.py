@@ -3,6 +3,8 @@
 import codecs
 import re
 
+from jaxsparse.names import option
+
 from .file import HEAD_BYTES, File
 from .options import ReadOptions
 
@@ -54,7 +56,9 @@ def find_format(file: File, options: ReadOptions) -> str:
     if options.dtype is None and not shown and (file.is_pipe or file.suffix == ".dat"):
         return "text"
     if is_text:
-        raise ValueError(f"{file.name} looks like text, not raw binary: give --format text")
+        raise ValueError(
+            f"{file.name} looks like text, not raw binary: give {option('format', 'text')}"
+        )
     if found:
         raise ValueError(
             f"{file.name} is {found}, which cannot be read: export or unpack its numbers "
@@ -63,11 +67,13 @@ def find_format(file: File, options: ReadOptions) -> str:
     if (word := _WORD.match(head)) and 2 * len(_LETTER.findall(head)) < len(head):
         raise ValueError(
             f"{file.name} begins with {word[0][:20].decode()!r}, so it has a header of a kind not "
-            "read here: export its numbers as CSV, or give the header's size with --offset"
+            "read here: export its numbers as CSV, "
+            f"or give the header's size with {option('offset')}"
         )
     if options.dtype is None:
         raise ValueError(
             f"the format of {file.name} is unknown: if it holds bare values, give their type, as "
-            "in --dtype float32, and --offset for any header; else export its numbers as CSV"
+            f"in {option('dtype', 'float32')}, and {option('offset')} for any header; "
+            "else export its numbers as CSV"
         )
     return "raw"

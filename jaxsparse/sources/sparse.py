@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .base import Batch, drop_rows
-from .file import File, FileReader, reading
+from .file import File, FileReader, naming_damage
 from .memory import as_array, select_in_array, take
 from .options import ReadOptions
 
@@ -15,8 +15,8 @@ _PLACES = {"indptr.npy", "row.npy", "coords.npy", "offsets.npy"}  # one for each
 
 
 def holds_sparse_matrix(file: File) -> bool:
-    with reading(file.name), zipfile.ZipFile(file.path) as archive:
-        members = set(archive.namelist())
+    with naming_damage(file.name), zipfile.ZipFile(file.path) as handle:
+        members = set(handle.namelist())
     return members >= _MARKS and bool(members & _PLACES)
 
 
@@ -29,8 +29,8 @@ class SparseReader(FileReader):
         super().__init__(file, options, rows)
         if not rows:
             raise TypeError(f"{self.name} holds a sparse matrix, but labels must be dense")
-        with reading(self.name, *self.library_errors), np.load(file.path) as archive:
-            self.length, width = map(int, archive["shape"])
+        with naming_damage(self.name, *self.library_errors), np.load(file.path) as handle:
+            self.length, width = map(int, handle["shape"])
         self.selection = select_in_array(np.dtype(float), (width,), options, rows, self.name)
 
     def read(self, start: int) -> Iterator[Batch]:

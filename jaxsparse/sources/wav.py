@@ -7,7 +7,7 @@ import soundfile
 
 from .base import Batch
 from .columns import numbered, select
-from .file import File, FileReader, reading
+from .file import File, FileReader, naming_damage
 from .memory import take
 from .options import ReadOptions
 from .prefetch import batch_rows
@@ -22,7 +22,7 @@ class WavReader(FileReader):
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
         super().__init__(file, options, rows)
-        with reading(self.name, *self.library_errors):
+        with naming_damage(self.name, *self.library_errors):
             info = soundfile.info(file.path)
             # libsndfile tells of a cut only in its log. Some writers put RIFF's size 8 too high.
             sizes = _SIZES.findall(info.extra_info)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from jaxsparse import stopping
+from jaxsparse.names import option
 
 PathLike = str | os.PathLike[str]
 HEADER = "jaxsparse.json"  # the first member of an archive
@@ -43,7 +44,7 @@ class Output:
             held = f" and holds {found}" if found else f" and does not hold {self.kind}"
             raise FileExistsError(
                 f"{path} exists{held if found or self.kind else ''}: "
-                "choose another name, or replace it with --force (force=True)"
+                f"choose another name, or replace it with {option('force', True)}"
             )
 
     @contextlib.contextmanager

@@ -1,21 +1,27 @@
 """Bringing sums in an optimizer's checkpoint from format version 1 to today's pytree."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeVar, overload
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxsparse.store.saved import from_version_1
 from jaxsparse.sums import wide
-from jaxsparse.sums.state import pack
+from jaxsparse.sums.state import Tree, pack
 
 _REALS = "centre", "sums", "peaks"
 _COUNTS = "tallies", "first_invalid", "seen"
 _PLAIN = "scale", "rounding", "level"
+Like = TypeVar("Like")
 
 
-def upgrade(restored: Any, like: Any = None) -> Any:
+@overload
+def upgrade(restored: object, like: None = None) -> Tree: ...
+@overload
+def upgrade(restored: object, like: Like) -> Like: ...
+def upgrade(restored: object, like: Tree = None) -> Tree:
     """Return a restored checkpoint with all power sums of jaxsparse 0.1 in today's layout.
 
     Args:
@@ -27,7 +33,7 @@ def upgrade(restored: Any, like: Any = None) -> Any:
     if like is None:
         return upgraded
 
-    def found(path: tuple[Any, ...], leaf: Any) -> Any:
+    def found(path: jax.tree_util.KeyPath, leaf: ArrayLike) -> Tree:
         node = upgraded
         for key in (jax.tree_util.keystr((key,), simple=True) for key in path):
             keys = (
@@ -48,7 +54,7 @@ def upgrade(restored: Any, like: Any = None) -> Any:
     return jax.tree.map_with_path(found, like)
 
 
-def _upgraded(node: Any) -> Any:
+def _upgraded(node: object) -> Tree:
     if isinstance(node, list | tuple):
         return [_upgraded(child) for child in node]
     if not isinstance(node, Mapping):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
 from jaxsparse.sources.options import ReadKeywords
-from jaxsparse.sources.protocols import Source
+from jaxsparse.sources.protocols import By
 from jaxsparse.store.output import PathLike
 
 if TYPE_CHECKING:  # naming a law must not load JAX
@@ -16,7 +16,6 @@ if TYPE_CHECKING:  # naming a law must not load JAX
     from jaxsparse.sums.provenance import Bounds, Precision
     from jaxsparse.sums.screening import NanPolicy
 
-By: TypeAlias = Source | int | bool
 Progress: TypeAlias = Callable[[int, int | None], object]
 
 

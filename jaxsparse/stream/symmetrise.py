@@ -12,7 +12,9 @@ from jaxsparse.sources import Batch, ReadKeywords, ReadOptions, Source, open_sou
 _BATCH_VALUES = 2**22
 
 
-def symmetrise(source: Source, **read_options: Unpack[ReadKeywords]) -> Iterator[Batch]:
+def symmetrise(
+    source: Source, **read_options: Unpack[ReadKeywords]
+) -> Iterator[np.ndarray | jax.Array]:
     """Yield batches of (y₀ − y₁)/√2, (y₂ − y₃)/√2, ...; a last label without a partner is dropped.
 
     For independent labels these are labels of the same w, under `laws.symmetrised(x)` and

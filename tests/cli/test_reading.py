@@ -2,6 +2,7 @@
 
 import re
 import wave
+from inspect import signature
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,6 +13,8 @@ import pytest
 from scipy.io import savemat
 
 import jaxsparse as js
+from jaxsparse.cli.options import reading
+from jaxsparse.sources import ReadKeywords
 
 MODEL = "--x rademacher --noise normal:0.5"
 LAWS = {"x": js.laws.rademacher(), "noise": js.laws.normal(0.5)}
@@ -190,3 +193,19 @@ def test_closeness_compares_only_columns_that_agree(shell):
     assert shell.json("closeness a.csv b.csv --column 2")["verdict"] != "different"
     save_capture("b.csv", [0, 1, 1], unit="mV")
     assert "'mV'" in shell.error("closeness a.csv b.csv --column 2")
+
+
+def test_advice_names_flags_in_a_shell_and_keywords_in_python(shell):
+    Path("a.csv").write_text("0,1\n0.5,1.5\n2.5,3.5\n")
+    Path("b.csv").write_text("t;y\n" + "1;2\n" * 5 + "3;4,5\n")  # found on the reading thread
+    assert "--header or --no-header, and --skip-rows for" in shell.error("describe a.csv")
+    assert shell.error("describe b.csv").endswith("give --decimal ,\n")
+    with pytest.raises(ValueError, match="header=True or header=False, and skip_rows= for"):
+        js.describe("a.csv")
+    with pytest.raises(ValueError, match=r"give decimal=','$"):
+        js.describe("b.csv")
+
+
+def test_the_commands_take_every_reading_option_of_files():
+    only_in_python = {"stack", "all_columns", "options"}
+    assert set(signature(reading).parameters) == set(ReadKeywords.__annotations__) - only_in_python

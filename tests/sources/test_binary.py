@@ -138,7 +138,7 @@ def test_raw_binary(read, tmp_path):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (bytes(8), {}, "--dtype"),
+        (bytes(8), {}, "dtype="),
         (bytes(10), {"dtype": "float32"}, "2 bytes into row 3"),
         (bytes(8), {"dtype": "float"}, "with a size.*'float'"),
         (bytes(8), {"dtype": "flaot32"}, "'flaot32'"),

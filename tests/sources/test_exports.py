@@ -5,21 +5,21 @@ import pytest
 from tests.sources.layouts import EXPORTS, VALUES
 
 # For those that are not read at once: each message's advice, and the options that follow it.
-AS_TEXT = ("--format text", {"format": "text"})
+AS_TEXT = ("format='text'", {"format": "text"})
 STEPS = {
-    "Ocean Insight OceanView": [("--skip-rows 6", {"skip_rows": 6})],
+    "Ocean Insight OceanView": [("skip_rows=6", {"skip_rows": 6})],
     "COMSOL spreadsheet": [
-        ("--skip-rows 4", {"skip_rows": 4}),
+        ("skip_rows=4", {"skip_rows": 4}),
         ("give a position", {"column": 3}),
     ],
     "Touchstone": [AS_TEXT],
-    "Saleae binary": [("header's size with --offset", {"offset": 48, "dtype": "float32"})],
-    "USGS RDB": [("--skip-rows 4", {"skip_rows": 4}), ("give a position", {"column": 4})],
-    "Hioki logger": [("--skip-rows 8", {"skip_rows": 8}), ("--header", {"header": True})],
-    "Yokogawa DL": [("--skip-rows 10", {"skip_rows": 10})],
+    "Saleae binary": [("header's size with offset=", {"offset": 48, "dtype": "float32"})],
+    "USGS RDB": [("skip_rows=4", {"skip_rows": 4}), ("give a position", {"column": 4})],
+    "Hioki logger": [("skip_rows=8", {"skip_rows": 8}), ("header=True", {"header": True})],
+    "Yokogawa DL": [("skip_rows=10", {"skip_rows": 10})],
     "IPAC table": [
         AS_TEXT,
-        ("--skip-rows 3", {"skip_rows": 3}),
+        ("skip_rows=3", {"skip_rows": 3}),
         ("give a position", {"column": 2}),
     ],
 }
