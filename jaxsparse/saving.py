@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 
-from jaxsparse.closeness import saved as saved_counts
+from jaxsparse.closeness import saved as bit_counts
 from jaxsparse.closeness.counts import BitCounts
-from jaxsparse.store import archive, saved
+from jaxsparse.store import archive, power_sums
 from jaxsparse.store.output import PathLike
 from jaxsparse.sums.state import PowerSums, described
 
@@ -28,17 +28,17 @@ def save(
     given = None if names is None else tuple(map(str, names))
     if isinstance(state, PowerSums):
         if given is not None:
-            saved.check_names(state.shape or (1,), given)
+            power_sums.check_names(state.shape or (1,), given)
             own = given if state.shape else None
             state = described(
                 state, dataclasses.replace(state.provenance, names=own, columns=given)
             )
-        contents = saved.to_archive(state)
+        contents = power_sums.to_archive(state)
     elif isinstance(state, BitCounts):
         if given is not None:
             known = dataclasses.replace(state.provenance, columns=given)
             state = dataclasses.replace(state, names=given, provenance=known)
-        contents = saved_counts.to_archive(state)
+        contents = bit_counts.to_archive(state)
     else:
         raise TypeError(
             f"save(path, state) takes PowerSums or BitCounts, got {type(state).__name__}"
@@ -49,8 +49,10 @@ def save(
 def load(path: PathLike) -> PowerSums | BitCounts:
     """Return the state that `save` wrote. A damaged file, or one in a newer format, is refused."""
     contents = archive.read(path)
-    if contents.kind == saved.KIND:
-        return saved.from_archive(contents, path)
-    if contents.kind == saved_counts.KIND:
-        return saved_counts.from_archive(contents, path)
-    raise ValueError(f"{path} holds {contents.kind}, expected {saved.KIND} or {saved_counts.KIND}")
+    if contents.kind == power_sums.KIND:
+        return power_sums.from_archive(contents, path)
+    if contents.kind == bit_counts.KIND:
+        return bit_counts.from_archive(contents, path)
+    raise ValueError(
+        f"{path} holds {contents.kind}, expected {power_sums.KIND} or {bit_counts.KIND}"
+    )

@@ -9,7 +9,7 @@ import pytest
 
 import jaxsparse as js
 from jaxsparse.closeness.counts import BitCounts
-from jaxsparse.store import archive, saved
+from jaxsparse.store import archive, power_sums
 from jaxsparse.sums.state import unpack
 
 LABELS = np.random.default_rng(0).normal(1e6, 3, (500, 2))
@@ -98,7 +98,7 @@ def test_arrays_that_make_no_state_are_refused(path):
 
 
 def test_pickled_members_are_refused(path):
-    header = {"version": 2, "kind": saved.KIND, "arrays": ["sums"], "details": {}}
+    header = {"version": 2, "kind": power_sums.KIND, "arrays": ["sums"], "details": {}}
     with zipfile.ZipFile(path, "w") as file:
         file.writestr("jaxsparse.json", json.dumps(header))
         with file.open("sums.npy", "w") as member:

@@ -18,9 +18,9 @@ SumsFile = Annotated[
 
 def check_output(path: str, force: bool) -> None:
     """Refuse, before a long pass, a place that cannot be written or that holds something else."""
-    from jaxsparse.store import saved
+    from jaxsparse.store import power_sums
 
-    Output(path, saved.KIND, force).check()
+    Output(path, power_sums.KIND, force).check()
 
 
 def save_and_show(
@@ -29,10 +29,10 @@ def save_and_show(
     """Save the sums, and print their counts; in JSON, their cumulants too."""
     import numpy as np
 
-    from jaxsparse.store import archive, saved
+    from jaxsparse.store import archive, power_sums
     from jaxsparse.sums.summary import cumulants
 
-    archive.write(path, saved.to_archive(sums), force)
+    archive.write(path, power_sums.to_archive(sums), force)
     counts = {"count": sums.count, "dropped": sums.dropped, "non_finite": sums.non_finite}
     if as_json:
         layout = {"order": sums.order, "shape": sums.shape, "names": sums.names}

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxsparse.store.saved import from_version_1
+from jaxsparse.store.power_sums import from_version_1
 from jaxsparse.sums import wide
 from jaxsparse.sums.state import Tree, pack
 

@@ -4,7 +4,8 @@ import time
 from pathlib import Path
 
 from jaxsparse.sources import Reader as Source
-from jaxsparse.store import archive, saved
+from jaxsparse.store import archive
+from jaxsparse.store import power_sums as saved
 from jaxsparse.store.output import PathLike, remove_drafts
 from jaxsparse.sums.state import PowerSums
 

@@ -16,7 +16,7 @@ from jax._src.distributed import global_state  # JAX gives the store no public n
 
 from jaxsparse import stopping
 from jaxsparse.sources import Reading
-from jaxsparse.store import archive, saved
+from jaxsparse.store import archive, power_sums
 from jaxsparse.sums.merge import merged
 from jaxsparse.sums.state import PowerSums, described
 
@@ -125,7 +125,7 @@ def _leave() -> None:
 
 
 def _packet(sums: PowerSums) -> bytes:
-    contents = saved.to_archive(sums)
+    contents = power_sums.to_archive(sums)
     details = {**contents.details, "reading": sums.reading and dataclasses.asdict(sums.reading)}
     archive.encode(packet := io.BytesIO(), contents._replace(details=details))
     return packet.getvalue()
@@ -133,7 +133,7 @@ def _packet(sums: PowerSums) -> bytes:
 
 def _opened(packet: bytes, place: str) -> tuple[str, PowerSums]:
     contents = archive.decode(io.BytesIO(packet), place)
-    sums = saved.from_archive(contents, place)
+    sums = power_sums.from_archive(contents, place)
     if fields := contents.details["reading"]:
         fields = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
         sums = described(sums, dataclasses.replace(sums.provenance, reading=Reading(**fields)))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxsparse import sources
-from jaxsparse.store import archive, saved
+from jaxsparse.store import archive
+from jaxsparse.store import power_sums as saved
 from jaxsparse.stream.parts import listed_parts
 from jaxsparse.sums import algebra, traits
 from jaxsparse.sums.merge import merged
