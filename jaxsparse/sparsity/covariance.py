@@ -29,7 +29,10 @@ _SOME_LABELS, _MANY_LABELS = 1000, 10_000
 _LABELS_PER_RECORDED_ORDER = 50.0  # a recording has no law to vouch for its tails
 _RIDGE = 100  # roundings of each variance, so that rounding cannot pass for information
 _TABULATED_ERROR = 1e-10  # of moments that were integrated numerically
-_CANCELLATION = 1e-14  # of a cumulant, left in the moment that is computed from it
+# Of a cumulant, left in the moment that is computed from it. With this much the misfit is smooth to
+# well within the tolerance of the searches, which would otherwise stall and report no width.
+_CANCELLATION = 1e-13
+_OFFSET = 0.2  # in sds: about the most by which a candidate's mean differs from the sample's
 # The share of other sizes of weight in the reference's law: see `_signal`.
 _ASSORTED_SHARE, _ASSORTED_LABELS, _LUMPY_KURTOSIS = 0.2, 30, 2.5
 # A recording's tails are usually lighter than its law's, and a short one's far lighter. So its
@@ -56,7 +59,9 @@ def usable_orders(
     trusted = _carried_order(moments, channels.count / _LABELS_TO_TRUST, top)
     used = _carried_order(moments, channels.count / fewest, top)
     used = np.where(channels.count < _MANY_LABELS, np.minimum(used, USUAL_ORDER), used)
-    return np.where(channels.count < _SOME_LABELS, trusted, np.maximum(used, trusted)), trusted
+    short = channels.count < _SOME_LABELS
+    trusted = np.where(short, np.minimum(trusted, USUAL_ORDER), trusted)
+    return np.where(short, trusted, np.maximum(used, trusted)), trusted
 
 
 def whitener(
@@ -134,8 +139,10 @@ def _rounding(
     """Return the covariance of errors that more labels do not average away."""
     orders = np.arange(1, top + 1)
     below, above = moments[:, orders - orders % 2], moments[:, orders + orders % 2]
-    largest = np.sqrt(model.energies(reference.parameters)[:, 0])
-    cumulants = (model.x.standard_cumulants(top) * series.powers(largest, top))[:, 1:]
+    sizes = model.copies @ series.powers(np.sqrt(model.energies(reference.parameters)), top)
+    cumulants = abs(model.x.standard_cumulants(top)) * sizes
+    # An offset of the mean carries each order's error into the next, whose own cumulant may be 0.
+    cumulants = np.maximum(cumulants[:, 1:], _OFFSET * orders * cumulants[:, :-1])
     bias = channels.bias[:, None] * np.maximum(orders / USUAL_ORDER, 1)
     bias += (channels.precision[:, None] * orders) ** 2 / 24  # of the labels' own dtype
     bias += _TABULATED_ERROR * (not (model.x.exact and channels.noise.exact))

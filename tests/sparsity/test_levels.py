@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import jaxsparse as js
-from bench import calibration, faults, labels_needed
+from bench import calibration, faults, labels_needed, replicates
 from bench.limits import closest_case
 from bench.populations import Truth
-from bench.replicates import replicated_sums
+from bench.replicates import BEST_SUMS, replicated_sums
 from bench.truths import LAWS, families, random_truth, unit
 from jaxsparse import laws
 
@@ -69,3 +69,10 @@ def test_plan_is_within_2x_of_the_need_and_5x_of_the_limit(truth):
 def test_faults_give_no_confident_wrong_verdict(fault):
     found = sum((faults.faulty(fault, truth, 10_000, 1) for truth in faults.TRUTHS), Counter())
     assert (found["runs"], found["wrong"]) == (len(faults.TRUTHS), 0)
+
+
+@pytest.mark.parametrize("count", [100, 10**6])
+def test_quiet_lattices_keep_their_level_at_order_32(count):
+    truth = Truth("three", unit([1, 1, 1]), 2, noise=laws.normal(0.04))
+    intervals = replicates.tested(truth, count, range(12), 3, BEST_SUMS).interval
+    assert np.all((intervals[:, 0] < truth.distance) & (truth.distance < intervals[:, 1]))
