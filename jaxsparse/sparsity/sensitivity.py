@@ -21,10 +21,10 @@ _CAUTION = 0.06  # of the threshold's squared distance: a test at the very bound
 
 
 def least_noise_for_sparse(estimates: Estimates, question: Question) -> np.ndarray:
-    """Return the noise sds above which w is sparse: infinite if the search fails."""
+    """Return the noise sds above which w is sparse: infinite if there are none."""
     edge = turned(question.epsilon, -estimates.tilt) ** 2 * (1 - _CAUTION)
     variance = _bound(estimates, question.k, edge, 1) + estimates.unseen
-    return np.sqrt(np.maximum(variance, 0)) * estimates.fit.channels.sd
+    return np.where(edge > 0, np.sqrt(np.maximum(variance, 0)) * estimates.fit.channels.sd, np.inf)
 
 
 def most_noise_for_far(estimates: Estimates, question: Question) -> np.ndarray:
