@@ -1,6 +1,6 @@
-"""How often ±1.96 standard errors of `estimate` hold the truth. Each run is one channel.
+"""How often `estimate` holds the truth: within `interval()` / within 1.96 standard errors.
 
-python -m bench.coverage_of_errors [--runs 2000] [--only gamma]
+python -m bench.coverage_of_errors [--runs 1000] [--only gamma]
 """
 
 import itertools
@@ -17,6 +17,7 @@ LAWS = {  # how to draw, and the cumulants from order 0
     "normal": (lambda rng, shape: rng.standard_normal(shape), [0, 0, 1, 0, 0]),
     "uniform": (lambda rng, shape: rng.random(shape), [0, 1 / 2, 1 / 12, 0, -1 / 120]),
     "gamma(4)": (lambda rng, shape: rng.standard_gamma(4, shape), [0, 4, 4, 8, 24]),
+    "Laplace": (lambda rng, shape: rng.laplace(size=shape), [0, 0, 2, 0, 12]),
 }
 FILTERS = {
     "independent": ([1], [1]),
@@ -39,11 +40,14 @@ def all_functions(k):
 
 
 def row(name, hits):
-    return f"| {name} | " + " | ".join(f"{share:.1%}" for share in np.mean(hits, axis=0)) + " |"
+    cells = (f"{own:.1f} / {plain:.1f}" for own, plain in 100 * np.mean(hits, axis=0))
+    return f"| {name} | {' | '.join(cells)} |"
 
 
 def covered(found, truth):
-    return abs(found.value - truth) <= 1.96 * found.standard_error
+    low, high = found.interval()
+    plain = abs(found.value - truth) <= 1.96 * found.standard_error
+    return np.stack([(low <= truth) & (truth <= high), plain], axis=-1)
 
 
 def streams(law, taps, size, runs, seed):
@@ -71,7 +75,7 @@ def bins(runs, seed):
             ),
             js.accumulate(net, 4),
         )
-        hits.extend(covered(found, 1).T)
+        hits.extend(covered(found, 1).swapaxes(0, 1))
     return hits[:runs]
 
 
@@ -81,7 +85,7 @@ def cell(task):
 
 
 def main():
-    given = arguments(__doc__, runs=2000)
+    given = arguments(__doc__, runs=1000)
     tasks = [
         (f"{law}, {taps}, {size:,}", streams, (law, taps, size, given.runs, given.seed))
         for law, taps, size in itertools.product(LAWS, FILTERS, SIZES)

@@ -17,6 +17,7 @@ from jaxsparse.sums.screening import NanPolicy
 from jaxsparse.sums.state import PowerSums, check_state, is_traced
 
 Function = Callable[[np.ndarray], ArrayLike]
+_SHOWN_ERROR = 0.1  # the digits of a value show a change by this share of its error
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,28 +30,41 @@ class Estimate:
         degrees_of_freedom: of the standard error: one less than the number of groups that hold
             labels, in the poorest channel that the value uses. Fewer if the groups are unequal
             or their neighbours are alike.
+        error_skewness: of the value's own distribution, as far as the groups show it.
     """
 
     value: np.ndarray
     standard_error: np.ndarray
     degrees_of_freedom: np.ndarray
+    error_skewness: np.ndarray
 
     def interval(self, confidence: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lower and upper ends of Student's interval."""
+        """Return the ends of Student's interval, lengthened on the side of the error's long tail.
+
+        A sample that missed the tail has both a low value and a low error. That side goes as far
+        as by Peter Hall's cubic transformation of t, which removes the error's skewness.
+        """
         level = (1 + checks.fraction("confidence", confidence)) / 2
-        reach = special.stdtrit(self.degrees_of_freedom, level) * self.standard_error
-        return self.value - reach, self.value + reach
+        t = special.stdtrit(self.degrees_of_freedom, level)
+
+        def reach(skewness: np.ndarray) -> np.ndarray:
+            shifted = t + skewness / 6
+            root = np.cbrt(1 - skewness * shifted)
+            return np.maximum(t, 3 * shifted / (root**2 + root + 1)) * self.standard_error
+
+        return self.value - reach(-self.error_skewness), self.value + reach(self.error_skewness)
 
     def __str__(self) -> str:
+        shown = _SHOWN_ERROR * self.standard_error
         if np.ndim(self.value) == 0:
-            value = tables.number(self.value, self.standard_error / 10)
+            value = tables.number(self.value, shown)
             return f"{value} ± {self.standard_error:.2g} ({self.degrees_of_freedom} d.f.)"
         columns = {
             "value": self.value,
             "standard error": self.standard_error,
             "d.f.": self.degrees_of_freedom,
         }
-        return tables.table(columns, precision={"value": self.standard_error / 10}, noun="entry")
+        return tables.table(columns, precision={"value": shown}, noun="entry")
 
 
 def estimate(
@@ -94,6 +108,7 @@ def estimate(
         steps = np.stack([evaluate(each, value.shape) for each in replicates]) - value
         freedom = _least_freedom(evaluate, value, cumulants, replicates, freedom)
         error, freedom = jackknife.standard_error(steps, freedom)
+        skewness = jackknife.skewness(steps)
     if lacking := np.count_nonzero(np.isfinite(value) & ~np.isfinite(error)):
         warnings.warn(
             f"no standard error for {lacking:,} of {value.size:,} values, as the function is "
@@ -102,7 +117,7 @@ def estimate(
             "channels, or shuffle the rows",
             stacklevel=2,
         )
-    return Estimate(value[()], error[()], freedom[()])
+    return Estimate(value[()], error[()], freedom[()], skewness[()])
 
 
 def _evaluated(

@@ -14,6 +14,7 @@ from jaxsparse.sums import summary
 from jaxsparse.sums.state import KEPT, Unpacked
 
 _NOTICEABLE = 2.0  # standard errors of a correlation, which chance passes once in fifty times
+_WHOLE = 1 + 1e-6  # so that a whole number is not rounded down for its last digit
 _AT_ONCE = 4096  # replicates of channels, whose tables then stay in the cache
 
 
@@ -52,7 +53,7 @@ def degrees_of_freedom(state: Unpacked, _omit: bool) -> np.ndarray:
     terms = shares**2 / np.where(shares < 1, 1 - shares, 1)
     trace = (shares**2 + terms * _without_each(terms[None])[0]).sum(axis=0)
     several = np.count_nonzero(counts, axis=0) > 1
-    return np.where(several, 1.000001 / np.where(several, trace, 1), 0).astype(int)
+    return np.where(several, _WHOLE / np.where(several, trace, 1), 0).astype(int)
 
 
 def standard_error(steps: np.ndarray, freedom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,6 +71,11 @@ def standard_error(steps: np.ndarray, freedom: np.ndarray) -> tuple[np.ndarray, 
     factor = (1 + correlation) / np.maximum(1 - correlation, 2 / groups)
     left = np.maximum(np.where(shows, groups // (1 + 2 * factor), freedom), 1).astype(int)
     return np.where(shows, error * np.sqrt(factor), error), np.where(np.isfinite(error), left, 0)
+
+
+def skewness(steps: np.ndarray) -> np.ndarray:
+    """Return that of the value's error. A group's step is against what the group adds to it."""
+    return -np.nan_to_num(np.sum((steps / np.hypot.reduce(steps, axis=0)) ** 3, axis=0))
 
 
 def _without_each(values: np.ndarray) -> np.ndarray:

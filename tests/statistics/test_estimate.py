@@ -17,12 +17,24 @@ def ratio(k):
     return k[..., 4] / k[..., 2]
 
 
-def test_with_a_label_in_each_group_the_mean_has_students_interval():
+def test_with_a_label_in_each_group_the_mean_has_students_interval_but_for_its_long_tail():
     found = js.estimate(mean, js.accumulate(LABELS[:20], 2))
     assert found.degrees_of_freedom.tolist() == [19, 19]
     np.testing.assert_allclose(found.standard_error, stats.sem(LABELS[:20]))
-    expected = stats.ttest_1samp(LABELS[:20], 0).confidence_interval(0.9)
-    np.testing.assert_allclose(found.interval(0.9), expected)
+    np.testing.assert_allclose(found.error_skewness, stats.skew(LABELS[:20]) / 20**0.5)
+    low, high = stats.ttest_1samp(LABELS[:20], 0).confidence_interval(0.9)
+    np.testing.assert_allclose(found.interval(0.9)[0], low)
+    assert np.all(found.interval(0.9)[1] > high)
+    mirrored = js.estimate(mean, js.accumulate(-LABELS[:20], 2))
+    np.testing.assert_allclose(mirrored.interval(0.9), np.negative(found.interval(0.9))[::-1])
+
+
+def test_the_interval_of_a_skewed_statistic_reaches_into_its_tail():
+    labels = np.random.default_rng(6).laplace(size=(1000, 600))
+    found = js.estimate(lambda k: k[..., 4] / k[..., 2] ** 2, js.accumulate(labels, 4))
+    low, high = found.interval()
+    assert np.mean(abs(found.value - 3) < 2 * found.standard_error) < 0.84
+    assert np.mean((low < 3) & (high > 3)) > 0.87
 
 
 @pytest.mark.parametrize("glitch", [0, 1e5])
