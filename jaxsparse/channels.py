@@ -20,6 +20,8 @@ class PerChannel(Sequence[Result]):
     shape: tuple[int, ...]
     names: tuple[str, ...] | None = None
     """The channels' names, if the source has any."""
+    by_class: bool = False
+    """Whether the first axis is known to be of classes."""
 
     def __len__(self) -> int:
         return len(self.results)
@@ -59,6 +61,13 @@ class PerChannel(Sequence[Result]):
         ragged = any(value is None for value in values) or len(set(map(np.shape, values))) > 1
         array = np.fromiter(values, object, len(values)) if ragged else np.array(values)
         return array.reshape(self.shape + array.shape[1:])
+
+    @property
+    def noun(self) -> str:
+        """What to call the entries, as a heading of their `titles`."""
+        if not self.by_class:
+            return "channel"
+        return "class" if len(self.shape) == 1 else "class,channel"
 
     def titles(self) -> list[str]:
         """Return each channel's name, or else its index, ready to print."""

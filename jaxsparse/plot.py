@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from jaxsparse.sparsity import figures
+from jaxsparse.sparsity import pictures
 from jaxsparse.sparsity.result import ChannelResults, SparsityProfile, SparsityResult
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ def draw(
     if isinstance(result, SparsityResult | SparsityProfile):
         return result.plot()
     if isinstance(result, ChannelResults):
-        return figures.of_channels(result, names or channel_names(result))
-    return figures.of_profiles(result, names or channel_names(result))
+        return pictures.of_channels(result, names or result.names, result.noun)
+    return pictures.of_profiles(result, names or channel_names(result))
 
 
 def channel_names(results: ChannelResults | Sequence[SparsityProfile]) -> Sequence[str] | None:

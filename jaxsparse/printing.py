@@ -13,6 +13,7 @@ _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _DIGITS, _MOST_DIGITS = 3, 12  # significant
+_PARAGRAPH_WIDTH = 90
 
 
 def printable(text: str) -> str:
@@ -22,6 +23,11 @@ def printable(text: str) -> str:
     µ\x1b[2J\n
     """
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def paragraph(text: str) -> str:
+    """Wrap a result's explanation."""
+    return textwrap.fill(text, _PARAGRAPH_WIDTH)
 
 
 def reading_lines(*readings: Reading | None) -> list[str]:

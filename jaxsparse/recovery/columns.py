@@ -13,7 +13,12 @@ from jaxsparse.sources import Batch
 
 _TILE = 2**17  # values converted at a time, so that they stay in the cache
 _FLOAT32_ROWS = 4096  # rows added up in x's own precision
-_SAMPLE_STEP = 16
+_LOWEST_TILE = 32  # rows
+_PICKED = 2**20  # values of scattered columns that are copied at a time
+_GLANCED_ROWS = 8  # that choose the precision
+_SAMPLE_STEP, _FEWEST_SAMPLED = 16, 64  # one row in so many, and at least so many rows
+_AGREEMENT = 4  # the factor within which the halves of a sample must agree
+_MANY_UNSURE = 1 / 8  # of the columns; past this, reading all is quicker than picking them
 _FAR = 100  # a column's size over its range, past which float32 leaves its products few digits
 
 
@@ -22,7 +27,7 @@ def least_dtype(x: Batch) -> type[np.floating]:
     """Return the narrowest type for products with x, going by a few of its rows."""
     if sparse.issparse(x):
         return np.float64
-    few = x[:: max(1, len(x) // 8)].astype(np.float32, copy=False)
+    few = x[:: max(1, len(x) // _GLANCED_ROWS)].astype(np.float32, copy=False)
     span = np.ptp(few, axis=0)
     return np.float64 if np.any((span > 0) & (abs(few[0]) > _FAR * span)) else np.float32
 
@@ -86,7 +91,7 @@ def spreads(x: Batch) -> tuple[np.ndarray, np.ndarray]:
 
 def can_sample(x: Batch) -> bool:
     """Whether `sampled_squares` has enough rows to go by."""
-    return not sparse.issparse(x) and x.shape[0] >= 64 * _SAMPLE_STEP
+    return not sparse.issparse(x) and x.shape[0] >= _FEWEST_SAMPLED * _SAMPLE_STEP
 
 
 def sampled_squares(x: np.ndarray) -> np.ndarray:
@@ -99,10 +104,10 @@ def sampled_squares(x: np.ndarray) -> np.ndarray:
     halves = x[::step], x[_SAMPLE_STEP + 1 :: step]
     one, other = (spreads(half)[1] * len(x) / (len(half) - 1) for half in halves)
     squares = (one + other) / 2
-    unsure = np.flatnonzero(~(np.maximum(one, other) < 4 * np.minimum(one, other)))
-    if len(unsure) > x.shape[1] // 8:
+    unsure = np.flatnonzero(~(np.maximum(one, other) < _AGREEMENT * np.minimum(one, other)))
+    if len(unsure) > _MANY_UNSURE * x.shape[1]:
         return spreads(x)[1]
-    size = max(1, 8 * _TILE // len(x))
+    size = max(1, _PICKED // len(x))
     for start in range(0, len(unsure), size):
         part = unsure[start : start + size]
         squares[part] = spreads(x[:, part])[1]
@@ -112,7 +117,8 @@ def sampled_squares(x: np.ndarray) -> np.ndarray:
 def _tiles(x: np.ndarray) -> Iterator[tuple[slice, slice]]:
     """Cut x into pieces that are long along its contiguous axis."""
     by_columns = abs(x.strides[0]) < abs(x.strides[1])
-    height = min(len(x), _FLOAT32_ROWS, len(x) if by_columns else max(32, _TILE // x.shape[1]))
+    height = len(x) if by_columns else max(_LOWEST_TILE, _TILE // x.shape[1])
+    height = min(height, len(x), _FLOAT32_ROWS)
     width = _TILE // height
     for row in range(0, len(x), height):
         for column in range(0, x.shape[1], width):

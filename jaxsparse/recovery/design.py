@@ -26,6 +26,7 @@ _PAIRS = 2**22  # counters for pairs of columns: enough for every pair of 2,048 
 _TILE = 2**22  # values compared at a time
 _TALLEST = 4096  # rows of them, so that a narrow x stays in the cache
 _REFERENCE = (2**16, 2**22)  # least and most draws from the law to compare with
+_DRAWS_PER_VALUE = 4  # of x, between those
 _LISTED_PAIRS = 1000
 _FEW_ATOMS = 16
 _LEAST_REACH = 4  # columns apart, however many there are
@@ -218,7 +219,7 @@ def _compare_with_law(
     counts: _Counts, rng: np.random.Generator, level: float
 ) -> tuple[np.ndarray, bool]:
     """Compare each column, then the pool of those that pass, with draws from the law."""
-    size = int(np.clip(4 * counts.rows * counts.above.shape[1], *_REFERENCE))
+    size = int(np.clip(_DRAWS_PER_VALUE * counts.rows * counts.above.shape[1], *_REFERENCE))
     if counts.law.atoms:  # how often each value is drawn is itself one draw
         values, chances = map(np.array, counts.law.atoms)
         expected = (values > counts.cuts[:, None]) @ rng.multinomial(size, chances)[:, None]

@@ -26,6 +26,7 @@ _CHANCE = 0.01  # most expected supports that fit by coincidence
 _BLOCK = 2**16  # values that are worked on at a time
 _ROUNDINGS = 16  # of its float type, by which a label may be off
 _MOST_CANCELLED = 100  # times the labels' size: the terms of a fit may be no larger
+_SCREEN = 4  # tolerances for each column, within which a determinant may be that of a fit
 _DISTINCT = 0.9  # an x with a smaller share of distinct values is not continuous
 _LIKELIEST_SLIP = 0.999  # keeps the rows needed for a nearly constant x finite
 
@@ -101,7 +102,7 @@ def _supports(width: int, k: int) -> int:
 
 def _load(rows: Rows, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return x and y in float64, and for each channel the coarser rounding of it and of x."""
-    xs, ys, count, rounding, limit = [], [], 0, 2.0**-52, max_columns(k)
+    xs, ys, count, rounding, limit = [], [], 0, math.ulp(1), max_columns(k)
     for x, y in rows:
         count += len(y)
         if x.shape[1] > limit:
@@ -155,7 +156,7 @@ def _fits(
     mixed /= np.linalg.norm(mixed, axis=0)
     volumes = _project_out(mixed[:, 0], mixed[:, 1:])
     step, tried = max(1, _BLOCK // len(y)), 0
-    for near in _flat_sets(volumes, [], 0, 4 * size * tolerance):
+    for near in _flat_sets(volumes, [], 0, _SCREEN * size * tolerance):
         for start in range(0, len(near), step):
             supports = near[start : start + step]
             if (tried := tried + len(supports)) > _MAX_NEAR_FITS:

@@ -85,10 +85,10 @@ class ExactRecovery:
         return f"y = {' '.join(terms) or 0}"
 
 
-Found = TypeVar("Found", Recovery, ExactRecovery)
+AnyRecovery = TypeVar("AnyRecovery", Recovery, ExactRecovery)
 
 
-class ChannelRecoveries(PerChannel[Found]):
+class ChannelRecoveries(PerChannel[AnyRecovery]):
     """One result for each channel of y, such as each column of a matrix of labels."""
 
     @property

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from jaxsparse.recovery.results import ChannelRecoveries, Found
+from jaxsparse.recovery.results import AnyRecovery, ChannelRecoveries
 from jaxsparse.sources import Batch, Reader, Reading, ReadOptions, Source, open_source
 from jaxsparse.sources.memory import ArrayReader
 
@@ -80,7 +80,7 @@ class Rows:
         index = ",".join(map(str, np.unravel_index(channel, self.shape)))
         return f" in channel {repr(self.names[channel]) if self.names else index}"
 
-    def results(self, found: list[Found]) -> Found | ChannelRecoveries[Found]:
+    def results(self, found: list[AnyRecovery]) -> AnyRecovery | ChannelRecoveries[AnyRecovery]:
         """Return the channels' results in the form that y had."""
         return ChannelRecoveries(tuple(found), self.shape, self.names) if self.shape else found[0]
 

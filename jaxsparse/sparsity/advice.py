@@ -8,11 +8,12 @@ import numpy as np
 from jaxsparse.laws.recorded import Recorded
 from jaxsparse.printing import outward
 from jaxsparse.sparsity import covariance, power, sensitivity, series
-from jaxsparse.sparsity.batch import matvec
 from jaxsparse.sparsity.estimates import LOWER, UPPER, Estimates, turned
 from jaxsparse.sparsity.evidence import rounding_variance
 from jaxsparse.sparsity.model import DUST, SINGLE_WEIGHTS, TINY
 from jaxsparse.sparsity.question import Question
+from jaxsparse.sparsity.records import matvec
+from jaxsparse.sparsity.result import Cause
 from jaxsparse.sparsity.sample import summing_bias
 from jaxsparse.sums.state import MAX_ORDER
 
@@ -22,7 +23,8 @@ _NARROW = 0.25  # times epsilon: such an interval fails only by lying across the
 _WORTH_SUMMING_AGAIN = 0.6  # better sums are advised if they need at most this share of the labels
 _ROUNDING_RULES = 3  # rounding is the cause if, without it, so many times the labels would decide
 _BETTER_SUMS = f'sums of order {MAX_ORDER} in float64 (order={MAX_ORDER}, precision="float64")'
-_BLURS = {  # what may leave even exact moments undecided: its cause, and the reason given
+# What may leave even exact moments undecided: its cause, and the reason given.
+_DOUBTS: dict[str, tuple[Cause, str]] = {
     "noise": ("noise", "The noise is too loosely known, and the labels are few."),
     "rounding": ("rounding", "The labels are too coarsely rounded: record them more finely."),
     "wander": ("noise", "Slow wander of the level or the gain adds noise of uncertain size."),
@@ -30,7 +32,7 @@ _BLURS = {  # what may leave even exact moments undecided: its cause, and the re
 
 
 class Advice(NamedTuple):
-    cause: str
+    cause: Cause
     message: str
     labels_needed: int | None = None
     sparse_if_noise_above: float | None = None
@@ -47,7 +49,7 @@ class _Obstacles(NamedTuple):
     width: float
     sparse_above: float | None  # noise sds, of those that the labels allow
     far_below: float | None
-    blurred_by: str | None  # what lets the best fit itself lie on either side of the threshold
+    doubt: str | None  # what lets the best fit itself lie on either side of the threshold
     recorded: bool
 
 
@@ -82,7 +84,7 @@ def advise(estimates: Estimates, question: Question, error: float) -> list[Advic
             width=estimates.interval[row, UPPER] - estimates.interval[row, LOWER],
             sparse_above=float(sparse_above[row]) if sparse_above[row] < most[row] else None,
             far_below=float(far_below[row]) if far_below[row] > least[row] else None,
-            blurred_by=next((name for name in doubts if straddles[name][row]), None),
+            doubt=next((name for name in doubts if straddles[name][row]), None),
             recorded=isinstance(channels.noise, Recorded),
         )
         for row in range(len(fit))
@@ -114,13 +116,13 @@ def _advice(found: _Obstacles, question: Question) -> Advice:
     return Advice(cause, " ".join(sentences), total, found.sparse_above, found.far_below)
 
 
-def _cause(found: _Obstacles, question: Question, total: int | None) -> tuple[str, str]:
+def _cause(found: _Obstacles, question: Question, total: int | None) -> tuple[Cause, str]:
     narrow = found.width < _NARROW * question.epsilon
     if total is None:
         if found.sparse_above is not None or found.far_below is not None:
             return "noise", "The noise is too loosely known: it looks just like small weights."
-        if found.blurred_by and not np.isnan(found.distance):
-            return _BLURS[found.blurred_by]
+        if found.doubt and not np.isnan(found.distance):
+            return _DOUBTS[found.doubt]
         if found.recorded and np.isinf(found.needed):
             return "noise", "The recording of the noise is too short: more labels would not help."
         if found.needed_with_better_sums <= _ROUNDING_RULES * found.labels:
@@ -128,7 +130,7 @@ def _cause(found: _Obstacles, question: Question, total: int | None) -> tuple[st
     if narrow:
         hope = " for any practical number of labels in such sums" * (total is None)
         return "threshold", f"The distance is too near the threshold{hope}."
-    also = " The noise level may have to be better known too." * (found.blurred_by == "noise")
+    also = " The noise level may have to be better known too." * (found.doubt == "noise")
     return "labels", f"There are too few labels for this k.{also}"
 
 
@@ -172,8 +174,10 @@ def _inflation(estimates: Estimates) -> np.ndarray:
     """Return how far serial dependence raises the variance along the interval."""
     fit, problems = estimates.fit, estimates.fit.problems()
     lower, upper = (
-        fit.model.label_series(batch.parameters, batch.signs, problems.noise_log, False)[0]
-        for batch in (estimates.lower.found.batch, estimates.upper.found.batch)
+        fit.model.label_series(candidates.parameters, candidates.signs, problems.noise_log, False)[
+            0
+        ]
+        for candidates in (estimates.lower.found.candidates, estimates.upper.found.candidates)
     )
     across = series.to_moments(upper - lower)[:, 1:]
     independent, dependent = (

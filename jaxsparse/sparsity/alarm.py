@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxsparse.sparsity.result import Guard
 from jaxsparse.sparsity.sample import Channels
 
 
 class Alarm(NamedTuple):
     """Which guard fired, what it saw, and what to try."""
 
-    guard: str
+    guard: Guard
     message: str
     bounds: tuple[float, float] | None = None
 

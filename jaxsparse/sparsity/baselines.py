@@ -1,21 +1,21 @@
 """The paper's two testers, as it states them. They always answer, and have no error level."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from jaxsparse.kernels.greedy import greedy_magnitudes
 from jaxsparse.laws import Law
-from jaxsparse.printing import reading_lines
-from jaxsparse.sources import Reading
+from jaxsparse.printing import paragraph, reading_lines
+from jaxsparse.sources import Reading, Source
 from jaxsparse.sparsity.question import Question, checked_noise
 from jaxsparse.sparsity.result import Verdict
 from jaxsparse.sparsity.sample import Channels, Samples, samples_of
 from jaxsparse.stream.accumulate import accumulate
+from jaxsparse.stream.keywords import AccumulateKeywords
 from jaxsparse.sums.state import MAX_ORDER
 
 
@@ -36,12 +36,12 @@ class BaselineResult:
     reading: Reading | None
 
     def __str__(self) -> str:
-        finding = textwrap.fill(f"{self.verdict}: {self.explanation}", 90)
+        finding = paragraph(f"{self.verdict}: {self.explanation}")
         return "\n".join([finding, *reading_lines(self.reading)])
 
 
 def greedy_test(
-    source: object,
+    source: Source,
     k: int,
     *,
     x: Law,
@@ -49,7 +49,7 @@ def greedy_test(
     epsilon: float = 0.3,
     near: float = 0.0,
     orders: Sequence[int] | None = None,
-    **options: Any,
+    **options: Unpack[AccumulateKeywords],
 ) -> BaselineResult:
     """Theorem 5.1: peel k magnitudes off k power sums, and see how much of ‖w‖² is left.
 
@@ -78,7 +78,13 @@ def greedy_test(
 
 
 def newton_test(
-    source: object, k: int, *, x: Law, noise: Law, epsilon: float = 0.3, **options: Any
+    source: Source,
+    k: int,
+    *,
+    x: Law,
+    noise: Law,
+    epsilon: float = 0.3,
+    **options: Unpack[AccumulateKeywords],
 ) -> BaselineResult:
     """Theorem 7.1: the symmetric polynomial e_{k+1} of the w_i² is zero just if w is k-sparse.
 
@@ -114,10 +120,11 @@ def _usable_orders(x: Law, noise: Law) -> list[int]:
 
 
 def _power_sums(
-    source: object, x: Law, noise: Law, order: int, options: dict[str, Any]
+    source: Source, x: Law, noise: Law, order: int, options: AccumulateKeywords
 ) -> tuple[Samples, np.ndarray, Reading | None]:
     """Return the sample, its estimates of Σ w^l at ‖w‖ = 1 (Theorem 4.1), and what was read."""
-    sums = accumulate(source, **{"order": order, **options})
+    options = {"order": order, **options}
+    sums = accumulate(source, **options)
     if sums.shape:
         raise ValueError(f"the paper's testers take one channel, got the shape {sums.shape}")
     if sums.order < order:

@@ -7,6 +7,7 @@ from jaxsparse.sparsity.sample import Samples
 
 _FEWEST_GROUPS = 4  # whose scatter says anything
 _MEMORY_LAGS, _MEMORY_LEVEL = 8, 0.03  # of the tests for serial correlation
+_VALUES_PER_LAG = 4
 _GREATEST_CORRELATION = 0.9  # of neighbouring groups; 64 of them cannot show a higher one
 _SUSPICION_LEVEL = 0.05  # of the test that the groups vary more, overall, than independence allows
 _MARGIN_GROUPS = 3, 2  # a raised variance gets a margin of (3 + 2 for each such) / groups
@@ -26,9 +27,7 @@ def widened(white: np.ndarray, samples: Samples, orders: np.ndarray, symmetric: 
         directions, variances = _long_run_variances(
             deviations[..., block], used[:, block].sum(1), suspect
         )
-        result[:, block] = (directions / np.sqrt(variances)[:, None]).swapaxes(1, 2) @ white[
-            :, block
-        ]
+        result[:, block] = (directions / np.sqrt(variances)[:, None]).mT @ white[:, block]
     return result / np.sqrt(_memory(deviations[..., 0], samples.groups))[:, None, None]
 
 
@@ -62,7 +61,7 @@ def _memory(values: np.ndarray, count: np.ndarray) -> np.ndarray:
     groups to show it. For nearly Gaussian labels, the groups' means give the factor.
     """
     size = values.shape[1]
-    lags = min(_MEMORY_LAGS, size // 4)
+    lags = min(_MEMORY_LAGS, size // _VALUES_PER_LAG)
     products = np.array([np.vecdot(values[:, n:], values[:, : size - n]) for n in range(lags + 1)])
     squares = np.sum((products[1:] / (products[0] + _TINY)) ** 2, axis=0)
     shows = count * squares > chdtri(lags, _MEMORY_LEVEL)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxsparse.sparsity import intervals, starts, steadiness
-from jaxsparse.sparsity.batch import Batch, least_of_each
 from jaxsparse.sparsity.evidence import Evidence
 from jaxsparse.sparsity.fit import MomentFit, with_head
 from jaxsparse.sparsity.intervals import Ends
 from jaxsparse.sparsity.model import TINY, Candidates, WeightModel
 from jaxsparse.sparsity.objective import Energies
+from jaxsparse.sparsity.records import Records, least_of_each
 
 LOWER, UPPER, _NOISE = range(3)  # the first ends of each channel; the magnitudes' follow in pairs
 # An interval wider than this holds sparse and dense vectors alike. Where in it the best fit lies is
@@ -27,7 +27,7 @@ _NEGLIGIBLE = 1e-10  # a squared distance that is 0 but for rounding
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates(Batch):
+class Estimates(Records):
     """What the labels say for one k. Sizes are in the user's units."""
 
     fit: MomentFit  # in a model whose k largest weights are free
@@ -51,10 +51,10 @@ class Estimates(Batch):
 
     def ends(self) -> Candidates:
         """Return the candidates at both ends of the distance's interval."""
-        return self.lower.found.batch.renumbered() + self.upper.found.batch.renumbered()
+        return self.lower.found.candidates.renumbered() + self.upper.found.candidates.renumbered()
 
 
-def estimate(evidence: Evidence, k: int, error: float, magnitudes: bool = True) -> Estimates:
+def estimates_for(evidence: Evidence, k: int, error: float, magnitudes: bool = True) -> Estimates:
     """Return the estimates. Leaving out the magnitudes' intervals changes nothing else."""
     fit, base = with_head(evidence.fit, k), evidence.fit
     model, channels = fit.model, fit.channels
@@ -74,7 +74,7 @@ def estimate(evidence: Evidence, k: int, error: float, magnitudes: bool = True) 
     total = base.best.parameters @ base.model.total
     share = np.maximum(1 - energies.sum(axis=1) / np.maximum(total, TINY), 0)
     unseen = steadiness.unseen_wander(channels, error)
-    upper_total = upper.found.batch.parameters @ model.total + TINY
+    upper_total = upper.found.candidates.parameters @ model.total + TINY
     shares = np.where(evidence.may_be_noise[:, None], [0, 1], values[:, :2])
     shares[:, UPPER] = (shares[:, UPPER] * upper_total + unseen) / (upper_total + unseen)
     fitted = np.sqrt(share * (share > _NEGLIGIBLE))

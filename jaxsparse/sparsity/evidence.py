@@ -16,10 +16,11 @@ from jaxsparse.laws import Law
 from jaxsparse.laws.recorded import Recorded
 from jaxsparse.sparsity import covariance, guards, intervals, steadiness
 from jaxsparse.sparsity.alarm import Alarm, alarms_where
-from jaxsparse.sparsity.batch import Batch
 from jaxsparse.sparsity.fit import MomentFit, needs_fine_model, trusted_fit
 from jaxsparse.sparsity.model import DUST, SLACK, SPARE, TINY, WeightModel
 from jaxsparse.sparsity.question import fewest_labels, require_testable
+from jaxsparse.sparsity.records import Records
+from jaxsparse.sparsity.result import Cause
 from jaxsparse.sparsity.sample import Channels, Samples
 
 _ABSURD_NOISE = 3.0  # times the labels' sd: this far off, the fit would only overflow
@@ -28,7 +29,7 @@ _ABSURD_NOISE = 3.0  # times the labels' sd: this far off, the fit would only ov
 class Shortfall(NamedTuple):
     """Why labels that may well follow the model say nothing of the distance."""
 
-    cause: str
+    cause: Cause
     message: str
     norm: float = np.nan
     norm_interval: tuple[float, float] = (0.0, np.inf)
@@ -38,7 +39,7 @@ Refusals = dict[int, Alarm | Shortfall]  # by the channel's position
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence(Batch):
+class Evidence(Records):
     """Fits that intervals can be built on."""
 
     fit: MomentFit

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from jaxsparse.sparsity import covariance, dependence, starts
-from jaxsparse.sparsity.batch import Batch, least_of_each
 from jaxsparse.sparsity.model import Candidates, WeightModel
 from jaxsparse.sparsity.objective import Problems
+from jaxsparse.sparsity.records import Records, least_of_each
 from jaxsparse.sparsity.sample import Channels
 from jaxsparse.sparsity.search import Found, minimise
 
@@ -39,7 +39,7 @@ _ROUGH, _SEARCH, POLISH = Effort(5, 0.5), Effort(12, 0.1), Effort(15, 0.03)
 
 
 @dataclass(frozen=True, eq=False)
-class Weighting(Batch):
+class Weighting(Records):
     """How each channel's moments are weighed, whichever candidate gives their covariance."""
 
     model: WeightModel
@@ -81,7 +81,7 @@ class Weighting(Batch):
 
 
 @dataclass(frozen=True, eq=False)
-class MomentFit(Batch):
+class MomentFit(Records):
     """Each channel's local optima, best first, and the whitener that ranks them."""
 
     weighting: Weighting
@@ -148,9 +148,9 @@ def fit_moments(
     rough = replace(rough, orders=rough.trusted_orders)
     discount = np.sqrt(np.minimum(_ROUGH_LABELS / channels.count, 1))[:, None, None]
     found = minimise(rough.problems(rough.independent_at(neutral) * discount), guesses, *_ROUGH)
-    best = found.batch.take(least_of_each(found.misfit, guesses.owner)[:, 0])
+    best = found.candidates.take(least_of_each(found.misfit, guesses.owner)[:, 0])
     weighting = Weighting.of(model, channels, slack_range, blur * blurs, best, channels.order)
-    return _refined(weighting, weighting.whitener_at(best), found.batch, best)
+    return _refined(weighting, weighting.whitener_at(best), found.candidates, best)
 
 
 def trusted_fit(model: WeightModel, channels: Channels, slack_range: np.ndarray) -> MomentFit:
@@ -175,25 +175,27 @@ def with_head(fit: MomentFit, k: int) -> MomentFit:
     if k <= fit.model.head_size:
         return fit
     model = WeightModel(fit.model.x, fit.model.fine, k)
-    batch = starts.carried_over(model, fit.model, fit.optima(np.isfinite(fit.misfits)))
+    candidates = starts.carried_over(model, fit.model, fit.optima(np.isfinite(fit.misfits)))
     best = starts.carried_over(model, fit.model, fit.best)
-    batch += starts.neighbours(model, best).take(np.s_[len(best) :])
-    return _refined(replace(fit.weighting, model=model), fit.white, batch, best)
+    candidates += starts.neighbours(model, best).take(np.s_[len(best) :])
+    return _refined(replace(fit.weighting, model=model), fit.white, candidates, best)
 
 
 def _refined(
-    weighting: Weighting, white: np.ndarray, batch: Candidates, near: Candidates
+    weighting: Weighting, white: np.ndarray, candidates: Candidates, near: Candidates
 ) -> MomentFit:
     """Search from these starts and a relaxed guess, and then update the covariance until stable."""
     model, problems = weighting.model, weighting.problems(white)
-    batch += starts.relaxed_guess(problems, near, weighting.channels.signal_variance)
-    fit = _ranked(weighting, white, minimise(problems, batch, *_SEARCH))
+    candidates += starts.relaxed_guess(problems, near, weighting.channels.signal_variance)
+    fit = _ranked(weighting, white, minimise(problems, candidates, *_SEARCH))
 
     rows = np.arange(len(fit))
     for _ in range(0 if model.x.symmetric else _SIGN_ROUNDS):
         part = fit.take(rows)
-        batch = starts.neighbours(model, part.best) + part.optima(np.arange(_OPTIMA) > 0)
-        better = _ranked(part.weighting, part.white, minimise(part.problems(), batch, *_SEARCH))
+        candidates = starts.neighbours(model, part.best) + part.optima(np.arange(_OPTIMA) > 0)
+        better = _ranked(
+            part.weighting, part.white, minimise(part.problems(), candidates, *_SEARCH)
+        )
         fit, rows = fit.put(rows, better), rows[better.misfit < part.misfit - _REAL_GAIN]
         if not len(rows):
             break
@@ -213,5 +215,7 @@ def _refined(
 
 
 def _ranked(weighting: Weighting, white: np.ndarray, found: Found) -> MomentFit:
-    best = found.take(least_of_each(found.misfit, found.batch.owner, _OPTIMA))
-    return MomentFit(weighting, white, best.batch.parameters, best.batch.signs, best.misfit)
+    best = found.take(least_of_each(found.misfit, found.candidates.owner, _OPTIMA))
+    return MomentFit(
+        weighting, white, best.candidates.parameters, best.candidates.signs, best.misfit
+    )

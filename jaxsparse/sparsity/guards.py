@@ -68,19 +68,19 @@ def too_much_noise(one: Channels, noise: Law) -> Alarm:
     )
 
 
-def beyond_candidates(fit: MomentFit, batch: Candidates, level: float) -> Alarms:
+def beyond_candidates(fit: MomentFit, candidates: Candidates, level: float) -> Alarms:
     """Look for labels too extreme for any of the candidates that their channel owns."""
     model, channels = fit.model, fit.channels
     # The far tail of rare events depends on weights that the labels barely fix.
     fixed = (channels.count >= _FEWEST_EVENTS * kurtosis(model.x)) & (not model.rare_events)
     if not fixed.any():
         return {}
-    order, batch = (
+    order, candidates = (
         min(_TAIL_ORDER // 2, model.x.max_order, channels.noise.max_order),
-        batch + fit.best,
+        candidates + fit.best,
     )
     heaviest = np.zeros((len(fit), order + 1))
-    np.maximum.at(heaviest, batch.owner, abs(model.signal_series(batch, order)))
+    np.maximum.at(heaviest, candidates.owner, abs(model.signal_series(candidates, order)))
     return extremes.outliers(channels.take(fixed), heaviest[fixed], level)
 
 

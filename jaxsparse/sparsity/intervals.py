@@ -15,10 +15,10 @@ from scipy.special import ndtri
 
 from jaxsparse.laws.recorded import Recorded
 from jaxsparse.sparsity import starts
-from jaxsparse.sparsity.batch import Batch, least_of_each
 from jaxsparse.sparsity.fit import MomentFit
 from jaxsparse.sparsity.model import Candidates
 from jaxsparse.sparsity.objective import Goals
+from jaxsparse.sparsity.records import Records, least_of_each
 from jaxsparse.sparsity.sample import Channels
 from jaxsparse.sparsity.search import Found, maximise, minimise
 
@@ -34,7 +34,7 @@ _AT_CEILING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Ends(Batch):
+class Ends(Records):
     """The ends of intervals, with the candidate, the whitener and the limit of misfit at each."""
 
     found: Found
@@ -63,45 +63,47 @@ def find_ends(
     excess = critical_value(error, fit.channels) ** 2
     problems, limits = fit.problems().take(channel), (fit.misfit + excess)[channel]
 
-    def offered(batch: Candidates, misfit: np.ndarray, channels: np.ndarray) -> Found:
+    def offered(candidates: Candidates, misfit: np.ndarray, channels: np.ndarray) -> Found:
         """Offer allowed candidates to every end of their channels."""
-        rows = np.arange(len(batch)).repeat(each)
-        batch = batch.take(rows).owned_by((channels[:, None] * each + np.arange(each)).ravel())
-        return Found(batch, misfit[rows], goals.at(batch), np.ones(len(rows), bool))
+        rows = np.arange(len(candidates)).repeat(each)
+        candidates = candidates.take(rows).owned_by(
+            (channels[:, None] * each + np.arange(each)).ravel()
+        )
+        return Found(candidates, misfit[rows], goals.at(candidates), np.ones(len(rows), bool))
 
     def shared(known: Found, found: Found) -> Found:
-        owner = found.batch.owner
+        owner = found.candidates.owner
         pool = found.take((place[owner] < thorough) & (found.misfit <= limits[owner]))
-        others = offered(pool.batch, pool.misfit, channel[pool.batch.owner])
+        others = offered(pool.candidates, pool.misfit, channel[pool.candidates.owner])
         return _outermost(known + found + others)
 
     converged = np.ones(len(channel), bool)
 
-    def search(batch: Candidates) -> Found:
+    def search(candidates: Candidates) -> Found:
         """An end has converged if its latest search has."""
-        found = maximise(problems, batch, goals, limits)
-        converged[batch.owner], converged[batch.owner[~found.converged]] = True, False
+        found = maximise(problems, candidates, goals, limits)
+        converged[candidates.owner], converged[candidates.owner[~found.converged]] = True, False
         return found
 
-    def around(batch: Candidates) -> Candidates:
-        first = place[batch.owner] < thorough
-        return starts.neighbours(model, batch.take(first)) + batch.take(~first)
+    def around(candidates: Candidates) -> Candidates:
+        first = place[candidates.owner] < thorough
+        return starts.neighbours(model, candidates.take(first)) + candidates.take(~first)
 
     def unfinished(found: Found) -> np.ndarray:
         return found.value < goals.ceiling - _AT_CEILING
 
     allowed = fit.optima(fit.misfits <= (fit.misfit + excess)[:, None])
     ends = _outermost(offered(allowed, fit.misfit[allowed.owner], allowed.owner))
-    centre, batch = goals.at(fit.best.take(channel).renumbered()), ends.batch + guesses
-    if len(batch := batch.take(unfinished(ends)[batch.owner])):
-        ends = shared(ends, search(batch))
+    centre, candidates = goals.at(fit.best.take(channel).renumbered()), ends.candidates + guesses
+    if len(candidates := candidates.take(unfinished(ends)[candidates.owner])):
+        ends = shared(ends, search(candidates))
 
     live = unfinished(ends) & (place < thorough) & (not model.x.symmetric)
     for _ in range(_ROUNDS):
         if not live.any():
             break
         before = ends.value
-        ends = shared(ends, search(around(ends.batch.take(live))))
+        ends = shared(ends, search(around(ends.candidates.take(live))))
         live &= unfinished(ends) & (ends.value - before > _SIGN_GAIN * (ends.value - centre))
 
     white, live = fit.white[channel], unfinished(ends)
@@ -109,13 +111,15 @@ def find_ends(
         if not live.any():
             break
         rows, before = np.flatnonzero(live), ends.value
-        weighting, batch = fit.weighting.take(channel[rows]), ends.batch.take(rows)
-        white[rows] = weighting.whitener_at(batch)
+        weighting, candidates = fit.weighting.take(channel[rows]), ends.candidates.take(rows)
+        white[rows] = weighting.whitener_at(candidates)
         own = weighting.problems(white[rows])
         least = minimise(own, fit.best.take(channel[rows]).renumbered(), *_REFIT).misfit
-        limits[rows] = np.minimum(least, own.misfit(batch.renumbered())) + excess[channel[rows]]
+        limits[rows] = (
+            np.minimum(least, own.misfit(candidates.renumbered())) + excess[channel[rows]]
+        )
         problems = problems.put(rows, own)
-        ends = _outermost(ends + search(around(batch)))
+        ends = _outermost(ends + search(around(candidates)))
         live &= unfinished(ends) & (ends.value - before > _COVARIANCE_GAIN * (ends.value - centre))
     # An end whose search was still moving could lie anywhere.
     converged |= ~unfinished(ends)
@@ -124,4 +128,4 @@ def find_ends(
 
 
 def _outermost(found: Found) -> Found:
-    return found.take(least_of_each(-found.value, found.batch.owner)[:, 0])
+    return found.take(least_of_each(-found.value, found.candidates.owner)[:, 0])

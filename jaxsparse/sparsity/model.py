@@ -20,7 +20,7 @@ import numpy as np
 
 from jaxsparse.laws import Law
 from jaxsparse.sparsity import series
-from jaxsparse.sparsity.batch import Batch
+from jaxsparse.sparsity.records import Records
 
 DUST, SLACK, SPARE, LOCATION = -4, -3, -2, -1
 SINGLE_WEIGHTS = 12  # past these, weights are fitted in blocks of equal ones
@@ -36,8 +36,8 @@ _GAUSSIAN_COPIES = 30  # so many equal terms, times x's kurtosis, have a Gaussia
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates(Batch):
-    """A batch of candidates."""
+class Candidates(Records):
+    """Several candidates, of any channels."""
 
     parameters: np.ndarray  # (batch, parameters)
     signs: np.ndarray  # (batch, slots); they matter only for a skewed x
@@ -72,7 +72,7 @@ class WeightModel:
         self.cloud_fractions = np.repeat(fractions, len(signs))
         self._cloud_signs = np.tile(signs, len(fractions))
         self.clouds = slice(self.slots, self.slots + len(self._cloud_signs))
-        self.size = self.clouds.stop + 4
+        self.size = self.clouds.stop - DUST
         self.stairs = np.tril(np.ones((self.size, self.slots)))  # from parameters to energies
         self.stairs[self.slots :] = 0
         self.total = self.head(self.edges[-1])  # total @ parameters is ‖w‖²
@@ -93,14 +93,17 @@ class WeightModel:
         """Return the energy of one weight in each slot."""
         return parameters @ self.stairs
 
-    def ranked_weights(self, batch: Candidates, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def ranked_weights(self, candidates: Candidates, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the energies and signs of the `count` largest weights, the clouds' included."""
-        energies, masses = self.energies(batch.parameters), batch.parameters[:, self.clouds]
+        energies, masses = (
+            self.energies(candidates.parameters),
+            candidates.parameters[:, self.clouds],
+        )
         small = energies[:, -1:] * self.cloud_fractions
         sizes = np.c_[energies, small]
-        copies = np.c_[np.tile(self.copies, (len(batch), 1)), masses / np.maximum(small, TINY)]
-        signs = np.c_[batch.signs, np.tile(self._cloud_signs, (len(batch), 1))]
-        found, leaning = np.zeros((2, len(batch), count))
+        copies = np.c_[np.tile(self.copies, (len(candidates), 1)), masses / np.maximum(small, TINY)]
+        signs = np.c_[candidates.signs, np.tile(self._cloud_signs, (len(candidates), 1))]
+        found, leaning = np.zeros((2, len(candidates), count))
         stops, ranks = np.cumsum(copies, axis=1), np.arange(count)
         for size, sign, start, stop in zip(
             sizes.T, signs.T, (stops - copies).T, stops.T, strict=True
@@ -173,22 +176,25 @@ class WeightModel:
         return series.exp(log), log_slopes
 
     def signal_series(
-        self, batch: Candidates, order: int, dtype: type[np.floating] = np.float64
+        self, candidates: Candidates, order: int, dtype: type[np.floating] = np.float64
     ) -> np.ndarray:
         """Return the series of all but the least noise, for a real law close to each candidate.
 
         It multiplies the terms' series, since going through cumulants cancels at high orders.
         """
-        energies, masses = self.energies(batch.parameters), batch.parameters[:, self.clouds]
+        energies, masses = (
+            self.energies(candidates.parameters),
+            candidates.parameters[:, self.clouds],
+        )
         small = energies[:, -1:] * self.cloud_fractions
         fine = masses >= _GAUSSIAN_COPIES * kurtosis(self.x) * small
         copies, rest = np.divmod(masses * ~fine, np.where(fine, 1, small))
         weights = np.sqrt(np.concatenate([energies, small, rest], axis=1)) * np.concatenate(
-            [batch.signs, np.tile(self._cloud_signs, (len(batch), 2))], axis=1
+            [candidates.signs, np.tile(self._cloud_signs, (len(candidates), 2))], axis=1
         )
         counts = np.ones(weights.shape, int)
         counts[:, : self.slots], counts[:, self.clouds] = self.copies, copies
-        gaussian = batch.parameters @ self.gaussian + np.sum(masses * fine, axis=1)
+        gaussian = candidates.parameters @ self.gaussian + np.sum(masses * fine, axis=1)
         terms = sum_series(self.x, weights.astype(dtype), counts, order)
         return series.times(terms, series.gaussian(gaussian.astype(dtype), order))
 

@@ -8,7 +8,7 @@ rounds, and any small batch, goes to SciPy one by one. Both give the problem's o
 import numpy as np
 from scipy.optimize import nnls
 
-from jaxsparse.sparsity.batch import matvec
+from jaxsparse.sparsity.records import matvec
 
 _FEW = 16  # problems that SciPy solves in the time of a few rounds of pivoting
 _ROUNDS = 8  # full exchanges can cycle

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from jaxsparse.sparsity import series
-from jaxsparse.sparsity.batch import Batch, matvec
 from jaxsparse.sparsity.model import SLACK, SPARE, TINY, Candidates, WeightModel
+from jaxsparse.sparsity.records import Records, matvec
 from jaxsparse.sparsity.sample import Channels
 
 _SCALE = 3.0  # times √count: about the slope of a whitened moment in an energy
@@ -15,7 +15,7 @@ _PENALTY = 30.0  # times that, the weight of an equality: it then gives by far l
 
 
 @dataclass(frozen=True, eq=False)
-class Problems(Batch):
+class Problems(Records):
     """The misfit Q = |W·(a candidate's moments − the sample's)|², for each of several samples.
 
     Q is the objective of the generalised method of moments. Linear equalities on the parameters
@@ -57,9 +57,11 @@ class Problems(Batch):
             weight * targets,
         )
 
-    def misfit(self, batch: Candidates) -> np.ndarray:
+    def misfit(self, candidates: Candidates) -> np.ndarray:
         """Return each candidate's misfit in its owner's problem."""
-        residuals, _ = self.take(batch.owner).linearise(batch.parameters, batch.signs, False)
+        residuals, _ = self.take(candidates.owner).linearise(
+            candidates.parameters, candidates.signs, False
+        )
         return np.sum(residuals[:, : self.white.shape[-1]] ** 2, axis=1)
 
     def linearise(
@@ -77,7 +79,7 @@ class Problems(Batch):
 
 
 @dataclass(frozen=True, eq=False)
-class Goals(Batch):
+class Goals(Records):
     """A quantity to maximise for each problem. The search expects slopes of about 1."""
 
     ceiling: np.ndarray  # no candidate exceeds it
@@ -86,9 +88,9 @@ class Goals(Batch):
         """Return the value of each goal at one candidate, and its slopes."""
         raise NotImplementedError
 
-    def at(self, batch: Candidates) -> np.ndarray:
+    def at(self, candidates: Candidates) -> np.ndarray:
         """Return the value of each candidate's owner's goal."""
-        return self.take(batch.owner)(batch.parameters, batch.signs)[0]
+        return self.take(candidates.owner)(candidates.parameters, candidates.signs)[0]
 
 
 @dataclass(frozen=True, eq=False)

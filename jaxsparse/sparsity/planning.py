@@ -1,7 +1,6 @@
 """`plan`: how many labels a verdict will take, and how to sum them, before any is collected."""
 
 import math
-import textwrap
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +8,14 @@ from numpy.typing import ArrayLike
 
 from jaxsparse import checks, laws, simulate
 from jaxsparse.laws import Law
+from jaxsparse.printing import paragraph
 from jaxsparse.sparsity import covariance, series
 from jaxsparse.sparsity.covariance import USUAL_ORDER
 from jaxsparse.sparsity.fit import fit_moments
 from jaxsparse.sparsity.model import WeightModel, sum_series
 from jaxsparse.sparsity.power import labels_for_verdict, rounded_count
 from jaxsparse.sparsity.question import Question, checked_noise
+from jaxsparse.sparsity.result import Verdict
 from jaxsparse.sparsity.sample import Channels, Samples, summing_bias
 from jaxsparse.sums.provenance import Precision
 from jaxsparse.sums.state import MAX_ORDER
@@ -39,7 +40,7 @@ class Plan:
 
     That is with the default sums of 32-bit labels.
     """
-    verdict: str
+    verdict: Verdict
     """The verdict that these weights deserve: "sparse" or "far"."""
     distance: float
     weights: np.ndarray
@@ -54,7 +55,7 @@ class Plan:
     """The labels needed with sums of that order and precision."""
 
     def __str__(self) -> str:
-        return textwrap.fill(self.explanation, 90)
+        return paragraph(self.explanation)
 
 
 def plan(
@@ -131,7 +132,7 @@ def _plan_for(
             np.ones(1),
         )
         counts.append(count)
-        verdicts.append("sparse" if sparse else "far")
+        verdicts.append(Verdict.SPARSE if sparse else Verdict.FAR)
     chosen = next(i for i, count in enumerate(counts) if count * (1 - _SAVING) <= min(counts))
     (order, precision), verdict = _SUMS[chosen], verdicts[chosen]
     total, fewest = rounded_count(counts[0]), rounded_count(counts[chosen])

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from jaxsparse.sparsity import intervals, starts
-from jaxsparse.sparsity.batch import least_of_each
 from jaxsparse.sparsity.fit import POLISH, Weighting
 from jaxsparse.sparsity.model import Candidates
 from jaxsparse.sparsity.question import Question, fewest_labels
+from jaxsparse.sparsity.records import least_of_each
 from jaxsparse.sparsity.search import minimise
 
 MOST_LABELS = 1e13  # more are not practical, and their sums' rounding would outweigh their errors
@@ -97,6 +97,6 @@ def _decisive_count(
         if not going.any():
             break
         rows, jump, before = rows[going], jump[going], misfit[going]
-        reference, second = (found.batch.take(each).renumbered() for each in closest[going].T)
+        reference, second = (found.candidates.take(each).renumbered() for each in closest[going].T)
         rivals = second + (starts.neighbours(model, reference) if round_ == 1 else reference)
     return counts

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from jaxsparse import checks
 from jaxsparse.laws import Law
+from jaxsparse.sources import Source
 from jaxsparse.sparsity import guards, intervals, starts
 from jaxsparse.sparsity.alarm import Alarm
 from jaxsparse.sparsity.dispatch import for_channels
-from jaxsparse.sparsity.estimates import LOWER, UPPER, Estimates, estimate
+from jaxsparse.sparsity.estimates import LOWER, UPPER, Estimates, estimates_for
 from jaxsparse.sparsity.evidence import Evidence, Shortfall, alike_channels, weigh
 from jaxsparse.sparsity.fit import MomentFit
 from jaxsparse.sparsity.objective import PowerSumGoals
@@ -20,6 +21,7 @@ from jaxsparse.sparsity.question import Question, checked_noises, require_testab
 from jaxsparse.sparsity.result import MAX_PROFILE_K, SparsityProfile
 from jaxsparse.sparsity.sample import Samples
 from jaxsparse.stream.accumulate import accumulate
+from jaxsparse.stream.keywords import AccumulateKeywords
 
 POWER_SUM_ORDERS = (2, 4, 6, 8)
 _MOVED = 0.05  # of the energy, by the rivals from which the power sums' searches start
@@ -27,14 +29,14 @@ _LEAST_SLOPE = 1e-6
 
 
 def sparsity_profile(
-    source: object,
+    source: Source,
     *,
     x: Law,
     noise: Law | Sequence[Law | None] | None = None,
     max_k: int = 8,
     epsilon: float = 0.3,
     confidence: float = 0.95,
-    **options: Any,
+    **options: Unpack[AccumulateKeywords],
 ) -> SparsityProfile | list[SparsityProfile]:
     """Estimate the distance from k-sparse for k = 1 to `max_k` (at most 64), in one pass.
 
@@ -63,7 +65,7 @@ def profiles_of(
     for channels in alike_channels(samples, noises, question.x):
         evidence, refusals = weigh(channels, question.x, error)
         if evidence:
-            found = [estimate(evidence, k, error, magnitudes=k == ks[-1]) for k in ks]
+            found = [estimates_for(evidence, k, error, magnitudes=k == ks[-1]) for k in ks]
             profiles.update(_fitted(evidence, found, question))
             refusals |= guards.beyond_candidates(found[0].fit, found[0].ends(), guards.LEVEL)
         for position, refusal in refusals.items():

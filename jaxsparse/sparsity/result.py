@@ -1,25 +1,27 @@
 """What `sparsity_test` and `sparsity_profile` return."""
 
 import enum
-import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from jaxsparse.channels import PerChannel
-from jaxsparse.printing import figures_of, printable, reading_lines, span, with_interval
+from jaxsparse.printing import figures_of, paragraph, printable, reading_lines, span, with_interval
 from jaxsparse.sources import Reading
-from jaxsparse.sparsity import figures
+from jaxsparse.sparsity import pictures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Cause = Literal["labels", "noise", "rounding", "threshold", "no signal", "search"]
+Guard = Literal["outliers", "clipping", "rounding", "drift", "line code", "noise", "fit"]
+
 MAX_PROFILE_K = 64
 _PROFILE_K = 8
 _ROWS_SHOWN, _MAGNITUDES_SHOWN = 20, 8
-_DISTANCE_DECIMALS = 3
+_DISTANCE_DECIMALS, _NAME_WIDTH = 3, 12
 
 
 class Verdict(enum.StrEnum):
@@ -54,7 +56,7 @@ class SparsityProfile:
     count: int
     epsilon: float
     confidence: float
-    guard: str | None = None
+    guard: Guard | None = None
     """The guard that fired, if the labels contradict the model."""
     converged: bool = True
     explanation: str
@@ -64,11 +66,11 @@ class SparsityProfile:
 
     def plot(self) -> "Figure":
         """Draw the distance against k, and the magnitudes. Needs the `plot` extra."""
-        return figures.of_stream("misfit" if self.guard else "profile", self, self)
+        return pictures.of_stream("misfit" if self.guard else "profile", self, self)
 
     def __str__(self) -> str:
         lines = []
-        if figures.has_estimates(self):
+        if pictures.has_estimates(self):
             level = f"{self.confidence * 100:g}% interval"
             lines = [f"  k  {f'distance  {level}':<32}  k-th magnitude"]
             rows = self.distances, self.intervals, self.magnitudes, self.magnitude_intervals
@@ -82,7 +84,7 @@ class SparsityProfile:
             ]
             if self.noise_sd_interval[0] < self.noise_sd_interval[1]:
                 lines.append(f"noise sd {span(self.noise_sd_interval)}")
-        explanation = textwrap.fill(self.explanation, 90)
+        explanation = paragraph(self.explanation)
         return "\n".join([*lines, explanation, *reading_lines(self.reading)])
 
 
@@ -106,8 +108,8 @@ class SparsityResult:
     count: int
     dropped: int
     """Labels outside `bounds`, which are not in `count`."""
-    cause: str | None = None
-    """If undecided: "labels", "noise", "rounding", "threshold", "no signal" or "search"."""
+    cause: Cause | None = None
+    """If undecided: why."""
     labels_needed: int | None = None
     """If undecided: about how many labels in all would decide, were the best fit the truth."""
     sparse_if_noise_above: float | None = None
@@ -116,8 +118,8 @@ class SparsityResult:
     """If undecided: w is far if the noise sd is known to be at most this."""
     noise_range: tuple[float, float] | None = None
     """If sparse or far: the verdict holds wherever in this range the noise sd truly lies."""
-    guard: str | None = None
-    """If misfit: "outliers", "clipping", "rounding", "drift", "line code", "noise" or "fit"."""
+    guard: Guard | None = None
+    """If misfit: the guard that fired."""
     bounds: tuple[float, float] | None = None
     """If a label was too extreme: bounds that would drop it."""
     converged: bool = True
@@ -139,9 +141,9 @@ class SparsityResult:
     def plot(self) -> "Figure":
         """Draw the distance against k, and the magnitudes. Needs the `plot` extra."""
         profile = None
-        if self.k <= MAX_PROFILE_K and figures.has_estimates(self):
+        if self.k <= MAX_PROFILE_K and pictures.has_estimates(self):
             profile = self.profile(min(max(self.k + 2, _PROFILE_K), MAX_PROFILE_K))
-        return figures.of_stream(f"{self.verdict} at k = {self.k}", self, profile, self)
+        return pictures.of_stream(f"{self.verdict} at k = {self.k}", self, profile, self)
 
     def __eq__(self, other: object) -> bool:
         """Results of the same labels are equal, wherever those were read from."""
@@ -153,23 +155,22 @@ class SparsityResult:
         facts = {
             "labels": f"{self.count:,}" + (f" ({self.dropped:,} dropped)" * bool(self.dropped))
         }
-        if figures.has_estimates(self):
+        if pictures.has_estimates(self):
             distance, lower, upper = figures_of(self.distance, self.interval, _DISTANCE_DECIMALS)
             pairs = zip(self.magnitudes[:_MAGNITUDES_SHOWN], self.magnitude_intervals, strict=False)
-            sizes = [with_interval(*pair) for pair in pairs] + ["..."] * (
-                self.k > _MAGNITUDES_SHOWN
-            )
+            sizes = [with_interval(*pair) for pair in pairs]
+            sizes += ["..."] * (self.k > _MAGNITUDES_SHOWN)
             level = f"{self.confidence * 100:g}%"
             facts |= {
                 "distance": f"{distance}  ({level} interval {lower} to {upper})",
-                "magnitudes": ("\n" + " " * 14).join(sizes),
+                "magnitudes": ("\n  " + " " * _NAME_WIDTH).join(sizes),
                 "norm": with_interval(self.norm, self.norm_interval),
             }
             if self.noise_sd_interval[0] < self.noise_sd_interval[1]:
                 facts["noise sd"] = span(self.noise_sd_interval)
-        lines = [f"  {name:<12}{value}" for name, value in facts.items()]
+        lines = [f"  {name:<{_NAME_WIDTH}}{value}" for name, value in facts.items()]
         title = f"{self.verdict}  (k = {self.k}, epsilon = {self.epsilon:g})"
-        explanation = textwrap.fill(self.explanation, 90)
+        explanation = paragraph(self.explanation)
         return "\n".join([title, *lines, explanation, *reading_lines(self.reading)])
 
 
@@ -178,7 +179,7 @@ class ChannelResults(PerChannel[SparsityResult]):
 
     def plot(self) -> "Figure":
         """Draw the channels' distances side by side. Needs the `plot` extra."""
-        return figures.of_channels(self.results, self.names)
+        return pictures.of_channels(self.results, self.names, self.noun)
 
     @property
     def reading(self) -> Reading | None:
@@ -191,11 +192,11 @@ class ChannelResults(PerChannel[SparsityResult]):
     def table(self, names: Sequence[str] | None = None, most_rows: int | None = None) -> str:
         """Return a line for each channel, under its name or its index, and a count of verdicts."""
         names = list(map(printable, names)) if names else self.titles()
-        width = max(len("channel"), *map(len, names))
-        lines = [f"{'channel':<{width}}  verdict    distance  interval        labels"]
+        width = max(len(self.noun), *map(len, names))
+        lines = [f"{self.noun:<{width}}  verdict    distance  interval        labels"]
         for name, result in list(zip(names, self.results, strict=True))[:most_rows]:
             finding = _distance_cells(result.distance, result.interval)
-            if not figures.has_estimates(result):
+            if not pictures.has_estimates(result):
                 finding = f"({result.guard or 'no evidence'})"
             lines.append(f"{name:<{width}}  {result.verdict:<11}{finding:<25} {result.count:,}")
         if hidden := len(self) + 1 - len(lines):

@@ -13,7 +13,7 @@ from jaxsparse.kernels.power_sums import ROUNDING_BIAS
 from jaxsparse.laws import Law
 from jaxsparse.laws.recorded import MANY_TIES
 from jaxsparse.sparsity import series
-from jaxsparse.sparsity.batch import Batch
+from jaxsparse.sparsity.records import Records
 from jaxsparse.sums import algebra, mirror, traits
 from jaxsparse.sums.provenance import UNBOUNDED, Precision, Provenance
 from jaxsparse.sums.state import DROPPED, GROUPS, KEPT, PowerSums, Unpacked, unpack
@@ -31,7 +31,7 @@ _WIDEST_ROUNDING = 0.5  # in sds: a wider step, with no noise for certain, is th
 
 
 @dataclass(frozen=True, eq=False)
-class Samples(Batch):
+class Samples(Records):
     """Statistics of the standardised labels (y − mean) / sd, with the channels on axis 0.
 
     Groups that hold labels come first, in their order, and `groups` counts them.

@@ -16,10 +16,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxsparse.sparsity.batch import Batch, matvec
 from jaxsparse.sparsity.model import Candidates
 from jaxsparse.sparsity.nonnegative import LeastSquares
 from jaxsparse.sparsity.objective import Goals, Problems
+from jaxsparse.sparsity.records import Records, matvec
 
 _STEPS = 30  # of `maximise`, for every start
 MOST_STEPS = 300  # for the start that has come furthest, if it is still moving by then
@@ -44,14 +44,15 @@ _TOLERANCE = 0.04  # in misfit, where the limit lies about 4 above the least
 # Excesses of misfit at which a point is accurate, done, or infeasible.
 _ON_LIMIT, _NEAR_LIMIT, _OVER_LIMIT = 0.1, 0.2, 1.0
 _STRANDED = 0.03  # an infeasible start that sheds less than this share of its excess gives up
+_NO_DRIFT = 1e-77  # keeps the aim finite where no residual depends on it
 _LEAST_MULTIPLIER = 10.0  # below it the goal is not held by the misfit, but by a bound
 
 
 @dataclass(frozen=True, eq=False)
-class Found(Batch):
+class Found(Records):
     """Where a batch of candidates ended."""
 
-    batch: Candidates
+    candidates: Candidates
     misfit: np.ndarray
     value: np.ndarray  # the goal, carried on to the misfit's limit; NaN if that is out of reach
     converged: np.ndarray
@@ -181,8 +182,8 @@ class _Walk:
     def found(self, values: np.ndarray) -> Found:
         converged = np.ones(len(values), bool)
         converged[self.live] = False
-        batch = Candidates(self._points, self._starts.signs, self._starts.owner)
-        return Found(batch, self.misfits, values, converged)
+        candidates = Candidates(self._points, self._starts.signs, self._starts.owner)
+        return Found(candidates, self.misfits, values, converged)
 
 
 def _step_to_limit(
@@ -202,7 +203,7 @@ def _step_to_limit(
     spent = matvec(system.matrices[:, :-1], point) - targets
     response = system.response(point > 0) * scale[:, None]
     drift = matvec(system.matrices[:, :-1], response)
-    a, b = np.vecdot(drift, drift) + np.finfo(float).tiny ** 0.25, np.vecdot(drift, spent)
+    a, b = np.vecdot(drift, drift) + _NO_DRIFT, np.vecdot(drift, spent)
     root = np.sqrt(np.maximum(b * b - a * (np.vecdot(spent, spent) - limit), 0))
     aim, asked = np.clip(aim + (root - b) / a, -_LONGEST_AIM, _LONGEST_AIM), aim
     if (point := point + (aim - asked)[:, None] * response).min() < 0:

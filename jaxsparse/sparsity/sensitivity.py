@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from jaxsparse.sparsity import starts
-from jaxsparse.sparsity.batch import least_of_each
 from jaxsparse.sparsity.estimates import Estimates, turned
 from jaxsparse.sparsity.model import DUST, SLACK, TINY, Candidates
 from jaxsparse.sparsity.objective import Energies
 from jaxsparse.sparsity.question import Question
+from jaxsparse.sparsity.records import least_of_each
 from jaxsparse.sparsity.search import maximise
 
 _CAUTION = 0.06  # of the threshold's squared distance: a test at the very bound must still decide
@@ -40,18 +40,18 @@ def _bound(estimates: Estimates, k: int, edge: np.ndarray, sign: int) -> np.ndar
     """Return the greatest value of ±(R − H·d²/(1 − d²)), for d² = `edge`, whatever the noise."""
     fit, ends = estimates.fit, estimates.upper if sign > 0 else estimates.lower
     model, stated = fit.model, fit.channels.noise_variance
-    batch: Candidates = ends.found.batch.renumbered()
+    candidates: Candidates = ends.found.candidates.renumbered()
     if sign < 0:  # the lower end may have been reached by noise alone, with no search
-        batch += starts.sparser_rivals(model, fit.best, k)
+        candidates += starts.sparser_rivals(model, fit.best, k)
     # The stated noise turns into dust, so that the search may do with less.
     problems = fit.weighting.problems(ends.white)
     problems.noise_log[:, 2] -= stated / 2
-    parameters = batch.parameters.copy()
-    parameters[:, DUST] += stated[batch.owner]
+    parameters = candidates.parameters.copy()
+    parameters[:, DUST] += stated[candidates.owner]
     coefficients = model.total - model.head(k) / (1 - edge[:, None])
     coefficients[:, SLACK] = 1
     unbounded, relative = np.full(len(fit), np.inf), np.zeros(len(fit), bool)
     goals = Energies(unbounded, model, sign * coefficients, relative)
-    found = maximise(problems, replace(batch, parameters=parameters), goals, ends.limit)
-    found = found.take(least_of_each(-found.value, batch.owner)[:, 0])
+    found = maximise(problems, replace(candidates, parameters=parameters), goals, ends.limit)
+    found = found.take(least_of_each(-found.value, candidates.owner)[:, 0])
     return np.where(found.converged & ~np.isnan(found.value), found.value, np.inf)

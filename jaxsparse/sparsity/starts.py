@@ -7,14 +7,16 @@ from scipy.optimize import nnls
 
 from jaxsparse.kernels.greedy import greedy_magnitudes
 from jaxsparse.sparsity import series
-from jaxsparse.sparsity.batch import matvec
 from jaxsparse.sparsity.model import SLACK, SPARE, Candidates, WeightModel
 from jaxsparse.sparsity.objective import Problems
+from jaxsparse.sparsity.records import matvec
 from jaxsparse.sparsity.sample import Channels
 
 _DECAYS = np.array([0.1, 0.5, 0.9])  # of the energies, from one weight to the next
 _SIGNED = 3  # weights whose every pattern of signs is tried, for a skewed x
 _GRID = np.linspace(0, 1, 41)[1:]  # sizes of weight in the convex relaxation
+_MOST_ITERATIONS = 2000  # of its solver
+_DUSTY = 4  # times the last weight's energy: so much dust may be whole weights
 _MOST_ROUNDED = 64  # whole weights taken from it; any further ones start equal to the last
 # Shares of the energy. A weight at zero has the slope of dust and would stay there, so none starts
 # below the first; the largest starts no lower than the second; the third has no sign to speak of.
@@ -75,7 +77,9 @@ def relaxed_guess(problems: Problems, near: Candidates, total: np.ndarray) -> Ca
     targets = matvec(problems.white, problems.observed - found[:, 1:])
     targets += matvec(effect, model.power_sums(near.parameters, near.signs, order, False)[0])
     columns = effect @ series.powers(grid, order - 2).swapaxes(1, 2)
-    masses = np.array([nnls(*each, maxiter=2000)[0] for each in zip(columns, targets, strict=True)])
+    masses = np.array(
+        [nnls(*each, maxiter=_MOST_ITERATIONS)[0] for each in zip(columns, targets, strict=True)]
+    )
 
     # On each side of zero, each whole weight takes the next unit of count.
     shape = len(total), len(sides), 1, len(_GRID)
@@ -92,25 +96,25 @@ def relaxed_guess(problems: Problems, near: Candidates, total: np.ndarray) -> Ca
     return model.candidates(energies[:, None], signs[:, None], total, slack_range)
 
 
-def carried_over(model: WeightModel, smaller: WeightModel, batch: Candidates) -> Candidates:
+def carried_over(model: WeightModel, smaller: WeightModel, candidates: Candidates) -> Candidates:
     """Return candidates of a smaller model in this one, their clouds made into whole weights."""
-    energies, signs = smaller.ranked_weights(batch, model.edges[-1])
+    energies, signs = smaller.ranked_weights(candidates, model.edges[-1])
     energies = np.add.reduceat(energies, model.edges - model.copies, axis=1) / model.copies
-    total = batch.parameters @ smaller.total
-    return _like(model, batch, energies[:, None], signs[:, None, model.edges - 1], total)
+    total = candidates.parameters @ smaller.total
+    return _like(model, candidates, energies[:, None], signs[:, None, model.edges - 1], total)
 
 
-def neighbours(model: WeightModel, batch: Candidates) -> Candidates:
+def neighbours(model: WeightModel, candidates: Candidates) -> Candidates:
     """Return the candidates, and those near them that no small step reaches.
 
     A search never turns dust into a weight, nor does it change a sign.
     """
-    energies, total = model.energies(batch.parameters), batch.parameters @ model.total
-    loose = batch.parameters[:, model.clouds.start : SLACK].sum(axis=1)
-    dusty = loose > np.maximum(4 * energies[:, -1], _LEAST_ENERGY * total)
-    places, found = np.arange(model.slots), batch
+    energies, total = model.energies(candidates.parameters), candidates.parameters @ model.total
+    loose = candidates.parameters[:, model.clouds.start : SLACK].sum(axis=1)
+    dusty = loose > np.maximum(_DUSTY * energies[:, -1], _LEAST_ENERGY * total)
+    places, found = np.arange(model.slots), candidates
     if dusty.any():  # it becomes one weight, or two, or many
-        some, own, loose = batch.take(dusty), energies[dusty], loose[dusty, None]
+        some, own, loose = candidates.take(dusty), energies[dusty], loose[dusty, None]
         many = loose / (2 * model.slots)
         condensed = np.stack([own, own, np.maximum(own, many)], axis=1)
         condensed[:, :2, -2:] += loose[..., None] * np.array([[0, 1], [0.5, 0.5]])
@@ -123,8 +127,8 @@ def neighbours(model: WeightModel, batch: Candidates) -> Candidates:
         flips = np.unique(np.vstack([places == first, places >= first, pairs]), axis=0)
         signed = energies[:, np.argmax(flips, axis=1)] > _UNSIGNED_ENERGY * total[:, None]
         rows, kinds = np.nonzero(signed)
-        flipped = np.where(flips[kinds], -batch.signs[rows], batch.signs[rows])
-        found += replace(batch.take(rows), signs=flipped)
+        flipped = np.where(flips[kinds], -candidates.signs[rows], candidates.signs[rows])
+        found += replace(candidates.take(rows), signs=flipped)
     return found
 
 
@@ -206,13 +210,13 @@ def two_levels(model: WeightModel, best: Candidates) -> Candidates:
 
 def _like(
     model: WeightModel,
-    batch: Candidates,
+    candidates: Candidates,
     energies: np.ndarray,
     signs: np.ndarray,
     total: np.ndarray | None = None,
 ) -> Candidates:
     """Build variants that have the total energy, the noise and the owner of each candidate."""
-    total = batch.parameters @ model.total if total is None else total
-    variants = model.candidates(energies, signs, total, batch.parameters[:, SPARE])
-    variants.parameters[:, SLACK:] = batch.parameters[variants.owner, SLACK:]
-    return variants.owned_by(batch.owner[variants.owner])
+    total = candidates.parameters @ model.total if total is None else total
+    variants = model.candidates(energies, signs, total, candidates.parameters[:, SPARE])
+    variants.parameters[:, SLACK:] = candidates.parameters[variants.owner, SLACK:]
+    return variants.owned_by(candidates.owner[variants.owner])

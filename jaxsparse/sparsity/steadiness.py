@@ -12,10 +12,12 @@ from jaxsparse.sparsity.sample import Channels, Samples
 _NAMES = ("mean", "spread")
 _FEWEST_GROUPS = 16  # in which a spectrum can be told
 _SHORT_GROUP, _LONG_GROUP = 8, 256  # labels: shorter than most filters, and longer
+_COSINES = np.array([1, 2, 4, 8])  # how many of the slowest are tested together
 _TREND_TESTS = 10  # the level is shared among the numbers of cosines, for the mean and the spread
 _MEMORY_EXPONENT = 2.5  # of the level, in groups so short that a filter's memory makes trends
 _UNSTEADY = 1000  # times the variance among the groups that independent labels would give
 _BURST_GROUPS = 6  # scatter that so few groups hold, in effect, is a burst
+_SUSPECT_SHARE = 0.1  # of the worst group's scatter, which makes another part of the burst
 _MOVING = 3  # times the scatter of level or gain that independent labels would give
 _MATERIAL_DRIFT = 1e-3  # of the signal's variance; less than this only widens the interval
 _LEAST_SIGNAL = 0.01  # of the labels' variance, for that comparison
@@ -35,10 +37,7 @@ def trend(channels: Channels, level: float) -> Alarms:
     # Short groups are correlated by any long filter, so they need a stronger and slower trend.
     long = channels.count >= _LONG_GROUP * groups
     plain = long | could_be_memory(channels, last_look=True)
-    levels, counts = (
-        np.where(plain, level / _TREND_TESTS, level**_MEMORY_EXPONENT),
-        2 ** np.arange(4),
-    )
+    levels, counts = np.where(plain, level / _TREND_TESTS, level**_MEMORY_EXPONENT), _COSINES
     changes, _, scatter = _levels_and_gains(channels)
     slow = np.cumsum(_spectrum(channels, changes), axis=-1)[..., counts - 1]
     share = np.minimum(slow / (scatter[..., None] + np.finfo(float).tiny), 1)
@@ -72,7 +71,7 @@ def unsteadiness(fit: MomentFit) -> Alarms:
         if np.sum(shares**2) <= 1 / _BURST_GROUPS and moving[row].any():
             drifts = moving[row] & (scatter[row] > material[row])
             return _drift(one, changes[row], drifts) if drifts.any() else None
-        bounds = extremes.bounds_without(one, shares >= shares.max() / 10)
+        bounds = extremes.bounds_without(one, shares >= _SUSPECT_SHARE * shares.max())
         remedy = (
             f"Drop the wild labels with bounds={bounds}" if bounds else "Leave that stretch out"
         )

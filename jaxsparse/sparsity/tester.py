@@ -5,18 +5,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 from jaxsparse.laws import Law
+from jaxsparse.sources import Classed, Source
 from jaxsparse.sparsity.dispatch import for_channels
 from jaxsparse.sparsity.question import Question, checked_noises, require_testable
-from jaxsparse.sparsity.result import (
-    ChannelResults,
-    SparsityResult,
-    Verdict,
-)
+from jaxsparse.sparsity.result import ChannelResults, SparsityResult, Verdict
 from jaxsparse.sparsity.verdict import judge
 from jaxsparse.stream.accumulate import accumulate, prefixes
+from jaxsparse.stream.keywords import AccumulateKeywords
+from jaxsparse.stream.labels import Labels
 from jaxsparse.sums.state import PowerSums, unpack
 
 FIRST_LOOK = 512  # labels; each later look has twice as many
@@ -24,7 +23,7 @@ _EARLY_LOOKS = 6  # that share half of the error level between them
 
 
 def sparsity_test(
-    source: object,
+    source: Source,
     k: int,
     *,
     x: Law,
@@ -33,7 +32,7 @@ def sparsity_test(
     near: float | None = None,
     confidence: float = 0.95,
     stop_early: bool = False,
-    **options: Any,
+    **options: Unpack[AccumulateKeywords],
 ) -> SparsityResult | ChannelResults:
     """Test whether w is close to k-sparse, from the labels y = b + w·x + noise alone.
 
@@ -72,7 +71,15 @@ def sparsity_test(
     results = [found[position] for position in range(len(found))]
     if sums.reading:
         results = [replace(each, reading=each.reading or sums.reading) for each in results]
-    return ChannelResults(tuple(results), sums.shape, sums.names) if sums.shape else results[0]
+    if not sums.shape:
+        return results[0]
+    by_class = options.get("by") is not None or _has_classes(source)
+    return ChannelResults(tuple(results), sums.shape, sums.names, by_class)
+
+
+def _has_classes(source: object) -> bool:
+    stream = source.stream if isinstance(source, Labels) and not source.is_summed else source
+    return isinstance(stream, Classed)
 
 
 def look_share(count: int) -> float:
@@ -86,7 +93,7 @@ def look_share(count: int) -> float:
 
 
 def _sequential_test(
-    source: object, noises: list[Law], question: Question, options: dict[str, Any]
+    source: Source, noises: list[Law], question: Question, options: AccumulateKeywords
 ) -> tuple[dict[int, SparsityResult], PowerSums]:
     decided: dict[int, SparsityResult] = {}
 

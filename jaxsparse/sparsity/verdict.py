@@ -11,7 +11,7 @@ from jaxsparse.sparsity import guards, sensitivity
 from jaxsparse.sparsity.advice import Advice, advise
 from jaxsparse.sparsity.alarm import Alarm
 from jaxsparse.sparsity.covariance import USUAL_ORDER
-from jaxsparse.sparsity.estimates import LOWER, UPPER, Estimates, estimate
+from jaxsparse.sparsity.estimates import LOWER, UPPER, Estimates, estimates_for
 from jaxsparse.sparsity.evidence import alike_channels, weigh
 from jaxsparse.sparsity.fit import BLURS
 from jaxsparse.sparsity.profile import profile_of_row
@@ -41,7 +41,7 @@ def judge(
     for channels in alike_channels(samples, noises, question.x):
         evidence, refusals = weigh(channels, question.x, error, share)
         if evidence:
-            estimates = estimate(evidence, k, error)
+            estimates = estimates_for(evidence, k, error)
             findings.update(_findings(estimates, question, error, final))
             refusals |= guards.beyond_candidates(
                 estimates.fit, estimates.ends(), guards.LEVEL * share

@@ -2,9 +2,8 @@
 
 import dataclasses
 import numbers
-import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, Unpack, cast, overload
 
 import jax
 import numpy as np
@@ -12,11 +11,13 @@ import numpy as np
 from jaxsparse import checks, sources
 from jaxsparse.kernels.power_sums import Array, namespace
 from jaxsparse.printing import reading_lines
+from jaxsparse.sources import Source
 from jaxsparse.statistics import direct, inputs, tables, trees
+from jaxsparse.stream.keywords import PassKeywords
 from jaxsparse.sums import summary, wide
 from jaxsparse.sums.provenance import Provenance
 from jaxsparse.sums.screening import NanPolicy, apply_nan_policy, check_nan_policy
-from jaxsparse.sums.state import KEPT, PowerSums, Unpacked, is_traced
+from jaxsparse.sums.state import KEPT, PowerSums, Tree, Unpacked, is_traced
 from jaxsparse.sums.trees import at_path, flattened
 
 if TYPE_CHECKING:
@@ -25,16 +26,20 @@ if TYPE_CHECKING:
     from jaxsparse.reading import Reading
 
 ORDER = 4
+_SHOWN_SD = 0.01  # the digits of a mean or an extreme show a change by this share of the sd
+Axes = int | Sequence[int] | None
+Values = np.ndarray | jax.Array
+_Key = TypeVar("_Key")
 
 
 class _Fields(NamedTuple):
-    count: Array  # type: ignore[assignment]
-    mean: Array
-    sd: Array
-    skewness: Array
-    kurtosis: Array
-    minimum: Array
-    maximum: Array
+    count: int | Values  # type: ignore[assignment]
+    mean: Values
+    sd: Values
+    skewness: Values
+    kurtosis: Values
+    minimum: Values
+    maximum: Values
 
 
 class Description(_Fields):
@@ -56,7 +61,7 @@ class Description(_Fields):
     """Whether the first axis is known to be of classes."""
 
     @property
-    def variance(self) -> Array:
+    def variance(self) -> Values:
         return self.sd**2
 
     @property
@@ -73,7 +78,7 @@ class Description(_Fields):
         """Return a line for each channel. Past `most_rows`, the middle ones are left out."""
         columns = jax.device_get(self)._asdict()
         columns["count"] = np.asarray(columns["count"]).astype(np.int64)
-        precision = dict.fromkeys(("mean", "minimum", "maximum"), columns["sd"] / 100)
+        precision = dict.fromkeys(("mean", "minimum", "maximum"), _SHOWN_SD * columns["sd"])
         classes = range(len(self.mean)) if self.by_class else None
         return tables.table(
             columns, self.names, precision=precision, leading=classes, most_rows=most_rows
@@ -93,23 +98,33 @@ class Description(_Fields):
         return "\n".join([self.table(tables.MOST_ROWS), *reading_lines(self.reading)])
 
 
+class _Keywords(PassKeywords, total=False):
+    ddof: int
+    bias: bool
+    nan_policy: NanPolicy
+
+
 @overload
-def describe(
-    source: PowerSums | np.ndarray | jax.Array | str | os.PathLike[str],
-    axis: int | Sequence[int] | None = ...,
-    **options: Any,
-) -> Description: ...
+def describe(  # type: ignore[overload-overlap]
+    source: Mapping[_Key, PowerSums], axis: Axes = ..., **options: Unpack[_Keywords]
+) -> dict[_Key, Description]: ...
 @overload
-def describe(source: object, axis: int | Sequence[int] | None = ..., **options: Any) -> Any: ...
+def describe(  # type: ignore[overload-overlap]
+    source: list[PowerSums], axis: Axes = ..., **options: Unpack[_Keywords]
+) -> list[Description]: ...
+@overload
+def describe(source: Source, axis: Axes = ..., **options: Unpack[_Keywords]) -> Description: ...
+@overload
+def describe(source: object, axis: Axes = ..., **options: Unpack[_Keywords]) -> Tree: ...
 def describe(
-    source: Any,
-    axis: int | Sequence[int] | None = 0,
+    source: object,
+    axis: Axes = 0,
     *,
     ddof: int = 1,
     bias: bool = True,
     nan_policy: NanPolicy = "raise",
-    **options: Any,
-) -> Any:
+    **options: Unpack[PassKeywords],
+) -> object:
     """Return the `Description` of each channel, in one pass and bounded memory.
 
     Args:
@@ -132,7 +147,7 @@ def describe(
     check_nan_policy(nan_policy)
     if axis != 0:
         source, options = inputs.along(axis, source, options)
-    if not options and (moments := direct.moments_of(source)):
+    if not options and isinstance(source, np.ndarray) and (moments := direct.moments_of(source)):
         count = np.full(source.shape[1:], len(source), np.int64)
         reading = dataclasses.replace(sources.open_source(source).reading, rows=len(source))
         return _described([count, *_fields(moments, *settings)], Provenance(reading=reading))
@@ -140,15 +155,15 @@ def describe(
         inputs.refuse_options(options)
         return _of_sums(source, nan_policy, settings)
     if inputs.is_under_trace(source, *options.values()):
-        sums = inputs.traced_sums(source, ORDER, **options)
+        sums = inputs.traced_sums(source, ORDER, options)
     else:
-        sums = inputs.lean_sums(source, ORDER, nan_policy, options)
+        sums = inputs.lean_sums(cast(Source, source), ORDER, nan_policy, options)
     result = _of_sums(sums, nan_policy, settings)
     result.by_class |= options.get("by") is not None
     return result
 
 
-def _of_sums(tree: Any, nan_policy: NanPolicy, settings: tuple[int, bool]) -> Any:
+def _of_sums(tree: Tree, nan_policy: NanPolicy, settings: tuple[int, bool]) -> Tree:
     def columns(sums: PowerSums) -> list[Array]:
         values = summary.read(_of_state, sums, nan_policy, *settings)
         return [sums.count, *namespace(values).moveaxis(values, -1, 0)]

@@ -1,22 +1,23 @@
 """From what `describe` and `ttest` are given to lean sums."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import cast
 
 import jax
 import numpy as np
 
 from jaxsparse.kernels.power_sums import Array
+from jaxsparse.sources import Source
 from jaxsparse.statistics import trees
+from jaxsparse.stream.keywords import PassKeywords
 from jaxsparse.sums import classes
 from jaxsparse.sums.screening import NanPolicy
 from jaxsparse.sums.state import PowerSums, init, is_traced
-from jaxsparse.sums.trees import is_sums
 from jaxsparse.sums.update import as_rows, update
 
 
 def lean_sums(
-    source: Any, order: int, nan_policy: NanPolicy, options: Mapping[str, Any]
+    source: Source, order: int, nan_policy: NanPolicy, options: PassKeywords
 ) -> PowerSums:
     """Sum labels up to `order`: by default, all the columns of a table. Sums keep their order."""
     from jaxsparse.stream.accumulate import accumulate  # a training loop never loads the readers
@@ -24,24 +25,30 @@ def lean_sums(
 
     if fixed := [name for name in ("order", "groups") if name in options]:
         raise TypeError(f"{fixed[0]} does not apply here: it is an argument of accumulate")
-    if is_sums(source) and not options:
+    if isinstance(source, PowerSums) and not options:
         return source
     if Labels(source).is_summed:
         return accumulate(source, groups=1, nan_policy=nan_policy, **options)
-    return accumulate(source, order, 1, nan_policy=nan_policy, **{"all_columns": True, **options})
+    options = {"all_columns": True, **options}
+    return accumulate(source, order, 1, nan_policy=nan_policy, **options)
 
 
-def traced_sums(labels: Array, order: int, /, **options: Any) -> PowerSums:
-    count = options.pop("classes", None)
+def traced_sums(labels: object, order: int, options: PassKeywords) -> PowerSums:
+    if others := [name for name in options if name not in ("where", "bounds", "by", "classes")]:
+        raise TypeError(
+            f"under a trace, describe takes no {others[0]}: only where, bounds, by and classes"
+        )
+    by, count = cast(Array, options.get("by")), options.get("classes")
     if not isinstance(labels, jax.Array | np.ndarray):
         raise TypeError(
             f"under a trace the source must be one array or sums, got {type(labels).__name__}: "
             "for a pytree of arrays, use jax.tree.map"
         )
-    if (options.get("by") is None) != (count is None):
+    if (by is None) != (count is None):
         raise ValueError("under a trace, by and classes go together, as they fix the shape")
     shape = labels.shape[1:] if count is None else (count, *labels.shape[1:])
-    return update(init(order, shape, groups=1), labels, **options)
+    blank = init(order, shape, groups=1)
+    return update(blank, labels, where=options.get("where"), bounds=options.get("bounds"), by=by)
 
 
 def is_under_trace(*given: object) -> bool:
@@ -52,8 +59,8 @@ def is_under_trace(*given: object) -> bool:
 
 
 def along(
-    axis: int | Sequence[int] | None, labels: Any, options: dict[str, Any]
-) -> tuple[Array, dict[str, Any]]:
+    axis: int | Sequence[int] | None, labels: object, options: PassKeywords
+) -> tuple[np.ndarray | jax.Array, PassKeywords]:
     """Return an array with these axes merged into the first, and its options to match."""
     if isinstance(labels, list) and not isinstance(next(iter(labels), ""), str | PowerSums):
         labels = np.asanyarray(labels)

@@ -5,15 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxsparse import checks, drawing
+from jaxsparse import drawing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_BLUE, _RED = "#0072B2", "#D55E00"
-_MOST_MARKED = 40  # more channels than this are joined by a line, and numbered
-_MOST_IN_LEGEND = 10  # more classes than this get a scale of colours
 
 
 def of_description(
@@ -39,10 +35,10 @@ def of_description(
         axes.axhline(0, color="black", ls=":", lw=1)  # a normal law's
     if lines == 1:
         ends = np.arange(width), rows["minimum"][0], rows["maximum"][0]
-        band = panels[0].vlines if width <= _MOST_MARKED else panels[0].fill_between
-        band(*ends, color=_BLUE, alpha=0.25)
+        band = panels[0].vlines if width <= drawing.MOST_NAMED else panels[0].fill_between
+        band(*ends, color=drawing.BLUE, alpha=0.25)
         panels[0].set_ylabel("mean and range")
-    elif lines <= _MOST_IN_LEGEND:
+    elif lines <= drawing.MOST_IN_LEGEND:
         figure.legend(handles=panels[0].lines, loc="outside right center", frameon=False)
     return figure
 
@@ -60,8 +56,8 @@ def of_ttest(
     for axes, each, values in zip(panels, orders, rows, strict=True):
         edge = 1.1 * np.max(abs(values), where=np.isfinite(values), initial=threshold)
         values, beyond = values.clip(-edge, edge), np.flatnonzero(abs(values) > threshold)
-        _across(axes, values, _BLUE)
-        axes.plot(beyond, values[beyond], ".", color=_RED, clip_on=False)
+        _across(axes, values, drawing.BLUE)
+        axes.plot(beyond, values[beyond], ".", color=drawing.RED, clip_on=False)
         for height in -threshold, threshold:
             axes.axhline(height, color="black", ls="--", lw=1)
         axes.set(ylabel=f"t at order {each}", ylim=(-edge, edge))
@@ -74,18 +70,13 @@ def of_ttest(
 def _panels(
     rows: int, width: int, names: Sequence[str] | None
 ) -> tuple["Figure", Sequence["Axes"]]:
-    pyplot = checks.import_extra("matplotlib.pyplot", "plot")
-    figure = pyplot.figure(figsize=(10, 1.5 + 1.6 * rows), layout="constrained")
-    panels = figure.subplots(rows, sharex=True, squeeze=False)[:, 0]
+    figure = drawing.new_figure(1.5 + 1.6 * rows)
+    panels = list(figure.subplots(rows, sharex=True, squeeze=False)[:, 0])
     for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
+        drawing.open_frame(axes)
     margin = max(0.5, width / 100)
     panels[-1].set(xlabel="channel", xlim=(-margin, width - 1 + margin))
-    if names and len(names) == width <= _MOST_MARKED:
-        labels = [drawing.literal(name) for name in names]
-        panels[-1].set_xticks(range(width), labels, rotation=45, ha="right", rotation_mode="anchor")
-    else:
-        drawing.whole_ticks(panels[-1], 0, width - 1)
+    drawing.channel_ticks(panels[-1], width, names)
     return figure, panels
 
 
@@ -93,13 +84,15 @@ def _colours(figure: "Figure", classes: int, noun: str) -> list:
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import Normalize
 
-    if classes <= _MOST_IN_LEGEND:
-        return [_BLUE, _RED, *(f"C{number}" for number in (2, 4, 5, 6, 7, 8, 9, 3))][:classes]
+    if classes <= drawing.MOST_IN_LEGEND:
+        return [drawing.BLUE, drawing.RED, *(f"C{number}" for number in (2, 4, 5, 6, 7, 8, 9, 3))][
+            :classes
+        ]
     scale = ScalarMappable(Normalize(0, classes - 1), "viridis")
     figure.colorbar(scale, ax=figure.axes, label=noun, aspect=40)
     return [*scale.to_rgba(np.arange(classes))]
 
 
 def _across(axes: "Axes", values: np.ndarray, colour: object, label: str | None = None) -> None:
-    form = "o" if len(values) <= _MOST_MARKED else "-"
+    form = "o" if len(values) <= drawing.MOST_NAMED else "-"
     axes.plot(values, form, color=colour, lw=0.8, markersize=4, label=label)

@@ -11,6 +11,7 @@ from jaxsparse.sums.provenance import Provenance
 
 MOST_ROWS = 60
 _DIGITS, _MOST_DIGITS = 4, 15
+_MOST_IN_FULL = 9  # digits before the point that are written out, and not as 1.234e+04
 
 
 def channel_names(known: Provenance, shape: tuple[int, ...]) -> tuple[str, ...] | None:
@@ -30,7 +31,7 @@ def number(value: Array, precision: Array = math.nan) -> str:
     size = math.floor(math.log10(abs(value)))
     if 0 < precision < math.inf:
         digits = max(size - math.floor(math.log10(precision)) + 1, _DIGITS)
-    if size < 9:  # in full, and not as 1.234e+04
+    if size < _MOST_IN_FULL:
         digits = max(digits, size + 1)
     return f"{value:.{min(digits, _MOST_DIGITS)}g}"
 

@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from scipy import special
 
 from jaxsparse import checks
+from jaxsparse.sources import Source
 from jaxsparse.statistics import inputs, tables
+from jaxsparse.stream.keywords import PassKeywords
 from jaxsparse.stream.labels import Labels
 from jaxsparse.sums import summary
 from jaxsparse.sums.screening import NanPolicy
@@ -57,12 +59,12 @@ class TTest:
 
 
 def ttest(
-    a: Any,
-    b: Any = None,
+    a: Source,
+    b: Source | None = None,
     order: int | Sequence[int] = 1,
     *,
     nan_policy: NanPolicy = "raise",
-    **options: Any,
+    **options: Unpack[PassKeywords],
 ) -> TTest:
     """Test whether two streams of independent labels differ in a moment, channel by channel.
 
@@ -105,7 +107,7 @@ def ttest(
 
 
 def _summed(
-    sources: list[Any], order: int, nan_policy: NanPolicy, options: dict[str, Any]
+    sources: list[Source], order: int, nan_policy: NanPolicy, options: PassKeywords
 ) -> list[PowerSums]:
     """Return the sums of each. Those that exist are checked before any long pass."""
     if inputs.is_under_trace(*sources):

@@ -38,6 +38,7 @@ def test_every_class_gets_a_verdict_however_few_its_labels():
         results = js.sparsity_test(labels, 1, x=SIGNS, noise=NOISE, by=ids, classes=len(sizes))
         assert results.count.tolist() == sizes
         assert results.verdict[:3].tolist() == ["sparse"] * 3
+        assert str(results).startswith("class  verdict")
         assert set(results.guard) == {None}
         assert results.cause[4:].tolist() == ["labels"] * 4
         assert "need 100 labels, got 0" in results[-1].explanation

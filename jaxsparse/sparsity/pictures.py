@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxsparse import checks
-from jaxsparse.drawing import literal, whole_ticks
+from jaxsparse import drawing
+from jaxsparse.printing import paragraph
 
 if TYPE_CHECKING:  # the results draw themselves by these functions, which only read their fields
     from matplotlib.axes import Axes
@@ -21,14 +20,12 @@ if TYPE_CHECKING:  # the results draw themselves by these functions, which only 
 # Colours that stay apart with any colour vision, and a marker for each in case they do not.
 _STYLES: dict[str, dict] = {
     "sparse": {"color": "#009E73", "marker": "o"},
-    "far": {"color": "#D55E00", "marker": "s"},
+    "far": {"color": drawing.RED, "marker": "s"},
     "undecided": {"color": "#777777", "marker": "D"},
     "misfit": {"color": "#CC79A7", "marker": "x"},
 }
-_BLUE = "#0072B2"
 _NO_ESTIMATE = 1.1  # the height, above every distance, of channels that have none
-_MOST_NAMED = 40  # more channels than this are numbered on the axis
-_MOST_IN_LEGEND = 10
+_HEIGHT = 4  # inches
 
 
 def has_estimates(result: Finding | Profile) -> bool:
@@ -42,12 +39,12 @@ def of_stream(
     """Draw one stream's distance against k, with any one k marked, beside its magnitudes."""
     figure = _figure(f"{heading}, from {result.count:,} labels")
     if not has_estimates(result):  # the reason is the result
-        reason = textwrap.fill(result.explanation, 90)
+        reason = paragraph(result.explanation)
         figure.text(0.5, 0.5, reason, ha="center", va="center", parse_math=False)
         return figure
     left, right = figure.subplots(1, 2, width_ratios=(3, 2))
     if profile:
-        _band(left, profile, _BLUE, "best fit")
+        _band(left, profile, drawing.BLUE, "best fit")
     if marked:
         _marks(left, [marked.k], [marked], size=8)
     _distance_axes(left, result.epsilon, marked.near if marked else result.epsilon, "k")
@@ -56,12 +53,14 @@ def of_stream(
     ranks = np.arange(len(result.magnitudes)) + 1
     lows, highs = result.magnitude_intervals.T
     highs = np.minimum(highs, np.where(np.isinf(highs), result.norm_interval[1], np.inf))
-    right.bar(ranks, np.nan_to_num(result.magnitudes), color=_BLUE, alpha=0.6)
-    right.vlines(ranks, lows, highs, color="black", lw=1.5 if len(ranks) <= _MOST_NAMED else 0.3)
+    right.bar(ranks, np.nan_to_num(result.magnitudes), color=drawing.BLUE, alpha=0.6)
+    right.vlines(
+        ranks, lows, highs, color="black", lw=1.5 if len(ranks) <= drawing.MOST_NAMED else 0.3
+    )
     level = f"{result.confidence * 100:g}%"
     right.set(xlabel="rank", ylabel=f"|w|, with {level} intervals", xlim=(0, len(ranks) + 1))
-    right.spines[["top", "right"]].set_visible(False)
-    whole_ticks(right, 1, len(ranks))
+    drawing.open_frame(right)
+    drawing.whole_ticks(right, 1, len(ranks))
     return figure
 
 
@@ -70,16 +69,20 @@ def of_profiles(profiles: Sequence[Profile], names: Sequence[str] | None) -> Fig
     figure = _figure(f"profiles of {len(profiles):,} channels")
     axes = figure.subplots()
     for number, profile in enumerate(profiles):
-        name = literal(names[number]) if names else f"channel {number}"
+        name = drawing.literal(names[number]) if names else f"channel {number}"
         _band(
-            axes, profile, f"C{number}", name if len(profiles) <= _MOST_IN_LEGEND else None, False
+            axes,
+            profile,
+            f"C{number}",
+            name if len(profiles) <= drawing.MOST_IN_LEGEND else None,
+            False,
         )
     _distance_axes(axes, profiles[0].epsilon, profiles[0].epsilon, "k")
     figure.legend(loc="outside right center", frameon=False)
     return figure
 
 
-def of_channels(results: Sequence[Finding], names: Sequence[str] | None) -> Figure:
+def of_channels(results: Sequence[Finding], names: Sequence[str] | None, noun: str) -> Figure:
     """Draw the channels' distances side by side."""
     first = results[0]
     figure = _figure(f"distance from {first.k}-sparse, with {first.confidence * 100:g}% intervals")
@@ -88,19 +91,14 @@ def of_channels(results: Sequence[Finding], names: Sequence[str] | None) -> Figu
         if places := [place for place, each in enumerate(results) if each.verdict == verdict]:
             chosen = [results[place] for place in places]
             _marks(axes, places, chosen, size=5 if len(results) <= 100 else 2, counted=True)
-    _distance_axes(axes, first.epsilon, first.near, "channel")
-    if names and len(names) <= _MOST_NAMED:
-        labels = [literal(name) for name in names]
-        axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor")
-    else:
-        whole_ticks(axes, 0, len(results) - 1)
+    _distance_axes(axes, first.epsilon, first.near, noun)
+    drawing.channel_ticks(axes, len(results), names)
     figure.legend(loc="outside right center", frameon=False)
     return figure
 
 
 def _figure(title: str) -> Figure:
-    pyplot = checks.import_extra("matplotlib.pyplot", "plot")
-    figure = pyplot.figure(figsize=(10, 4), layout="constrained")
+    figure = drawing.new_figure(_HEIGHT)
     figure.suptitle(title)
     return figure
 
@@ -113,7 +111,7 @@ def _band(
     level = f"{profile.confidence * 100:g}% interval" if explained else None
     axes.plot(profile.ks, profile.distances, color=colour, marker=".", label=name)
     axes.fill_between(profile.ks, *profile.intervals.T, color=colour, alpha=0.2, lw=0, label=level)
-    whole_ticks(axes, 1, profile.ks[-1])
+    drawing.whole_ticks(axes, 1, profile.ks[-1])
 
 
 def _marks(
@@ -136,7 +134,7 @@ def _distance_axes(axes: Axes, epsilon: float, near: float, across: str) -> None
     if near < epsilon:
         axes.axhline(near, color="black", ls=":", lw=1, label=f"near = {near:g}")
     axes.set(xlabel=across, ylabel="distance from k-sparse", ylim=(0, 1))
-    axes.spines[["top", "right"]].set_visible(False)
+    drawing.open_frame(axes)
     if any(_NO_ESTIMATE in np.asarray(line.get_ydata()) for line in axes.lines):
         ticks = np.linspace(0, 1, 6)
         axes.set_yticks([*ticks, _NO_ESTIMATE], [*(f"{tick:.1f}" for tick in ticks), "none"])

@@ -9,8 +9,8 @@ Index = int | np.integer | slice | np.ndarray | list[int]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Batch:
-    """Every array field, and every field that is a `Batch`, has one entry for each member."""
+class Records:
+    """Every array field, and every field that is `Records`, has one entry for each member."""
 
     def take(self, index: Index) -> Self:
         """Return some members. An integer gives one member, without the leading axis."""
@@ -19,7 +19,7 @@ class Batch:
             field = getattr(self, name)
             if isinstance(field, np.ndarray):
                 field = field[index]
-            elif isinstance(field, Batch):
+            elif isinstance(field, Records):
                 field = field.take(index)
             taken.__dict__[name] = field
         return taken
@@ -32,7 +32,7 @@ class Batch:
             if isinstance(field, np.ndarray):
                 changed[name] = field.copy()
                 changed[name][index] = getattr(members, name)
-            elif isinstance(field, Batch):
+            elif isinstance(field, Records):
                 changed[name] = field.put(index, getattr(members, name))
         return dataclasses.replace(self, **changed)
 
@@ -43,7 +43,7 @@ class Batch:
             own, more = getattr(self, name), getattr(other, name)
             if isinstance(own, np.ndarray):
                 joined[name] = np.concatenate([own, more])
-            elif isinstance(own, Batch):
+            elif isinstance(own, Records):
                 joined[name] = own + more
         return dataclasses.replace(self, **joined)
 
