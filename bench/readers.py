@@ -1,108 +1,139 @@
-"""Each reader beside its library's own scan: `python -m bench.readers [--folder DIR]`."""
+"""Each reader beside the library that loads the same input whole: `python -m bench.readers`.
+
+A cell gives the reader's time, and that time as a multiple of the peer's. Nothing is summed.
+"""
 
 import argparse
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from bench.timing import hardware, installed, race
 from jaxsparse.sources import ReadOptions, open_source
 
-BLOCK = np.random.default_rng(0).standard_normal(10**7, dtype=np.float32)
+SIZES = 3_000, 1_500_000, 15_000_000  # values
+FILES = 200  # of the smallest size, read as one stream
 
 
-def drain(path):
-    for _ in open_source(
-        path, ReadOptions(column=None if path.suffix == ".wav" else "y")
-    ).batches():
-        pass
+class Case(NamedTuple):
+    name: str
+    suffix: str
+    write: Callable[[Path, np.ndarray], object]
+    peer_name: str
+    peer: Callable[[Path], object]
+    width: int = 1
+    column: str | None = None
 
 
-def arrow_cases(folder):
+def numpy_cases() -> Iterator[Case]:
+    def save_by_column(path, y):
+        np.save(path, np.asfortranarray(y))
+
+    yield Case("`.npy`", ".npy", np.save, "numpy.load", np.load)
+    yield Case(
+        "`.npy`, 300 columns in Fortran order", ".npy", save_by_column, "numpy.load", np.load, 300
+    )
+    yield Case("`.npz`", ".npz", np.savez, "numpy.load", lambda path: np.load(path)["arr_0"])
+
+
+def arrow_cases() -> Iterator[Case]:
     import pyarrow as pa
     from pyarrow import csv, parquet
 
-    table = pa.table({"t": np.arange(3 * 10**6), "y": BLOCK[: 3 * 10**6], "z": BLOCK[-3 * 10**6 :]})
-    only_y = csv.ConvertOptions(include_columns=["y"], column_types={"y": pa.float64()})
-    for name, content in (
-        ("three.csv", table),
-        ("one.csv", table.select(["y"])),
-        ("y.csv.gz", table.select(["y"])),
-    ):
-        path = folder / name
-        if not path.exists():
-            with pa.output_stream(path) as stream:
-                csv.write_csv(content, stream)
-        yield path, "pyarrow.csv.read_csv", lambda p=path: csv.read_csv(p, convert_options=only_y)
-    path = folder / "y.parquet"
-    if not path.exists():
-        parquet.write_table(pa.table({"y": np.tile(BLOCK, 3)}), path)
-    yield path, "pyarrow.parquet.read_table", lambda: parquet.read_table(path, columns=["y"])
+    def table(y):
+        return pa.table({f"c{i}": column for i, column in enumerate(y.reshape(len(y), -1).T)})
+
+    def write_csv(path, y):
+        with pa.output_stream(path) as stream:
+            csv.write_csv(table(y), stream)
+
+    def write_parquet(path, y):
+        parquet.write_table(table(y), path)
+
+    one = partial(csv.read_csv, convert_options=csv.ConvertOptions(include_columns=["c1"]))
+    yield Case("CSV, one column of three", ".csv", write_csv, "pyarrow.csv", one, 3, "c1")
+    yield Case("CSV, 300 columns", ".csv", write_csv, "pyarrow.csv", csv.read_csv, 300, "*")
+    yield Case("Gzipped CSV", ".csv.gz", write_csv, "pyarrow.csv", csv.read_csv)
+    peer = "pyarrow.parquet", parquet.read_table
+    yield Case("Parquet", ".parquet", write_parquet, *peer)
+    yield Case("Parquet, 300 columns", ".parquet", write_parquet, *peer, 300, "*")
 
 
-def hdf5_cases(folder):
+def hdf5_cases() -> Iterator[Case]:
     import h5py
 
-    def scan():
+    def write(path, y):
+        with h5py.File(path, "w") as file:
+            file["y"] = y
+
+    def load(path):
         with h5py.File(path) as file:
             return file["y"][:]
 
-    path = folder / "y.h5"
-    if not path.exists():
-        with h5py.File(path, "w") as file:
-            file["y"] = np.tile(BLOCK, 25)
-    yield path, "h5py", scan
+    yield Case("HDF5", ".h5", write, "h5py", load)
 
 
-def numpy_cases(folder):
-    path = folder / "y.npz"
-    if not path.exists():
-        np.savez(path, y=np.tile(BLOCK, 3))
-    yield path, "numpy.load", lambda: np.load(path)["y"]
-
-
-def scipy_cases(folder):
+def matlab_cases() -> Iterator[Case]:
     from scipy.io import loadmat, savemat
 
-    path = folder / "y.mat"
-    if not path.exists():
-        savemat(path, {"y": np.tile(BLOCK, 3)})
-    yield path, "scipy.io.loadmat", lambda: loadmat(path)
+    yield Case("MATLAB 5", ".mat", lambda path, y: savemat(path, {"y": y}), "scipy.io", loadmat)
 
 
-def wav_cases(folder):
+def wav_cases() -> Iterator[Case]:
     import soundfile
 
-    path = folder / "y.wav"
-    if not path.exists():
-        soundfile.write(path, np.tile(BLOCK / 8, 3), 48_000)
-    yield path, "soundfile.read", lambda: soundfile.read(path, dtype="int16")
+    def write(path, y):
+        soundfile.write(path, y / 8, 48_000)
+
+    yield Case("WAV", ".wav", write, "soundfile", partial(soundfile.read, dtype="int16"))
 
 
 CASES = {
+    "numpy": numpy_cases,
     "pyarrow": arrow_cases,
     "h5py": hdf5_cases,
-    "numpy": numpy_cases,
-    "scipy": scipy_cases,
+    "scipy": matlab_cases,
     "soundfile": wav_cases,
 }
 
 
-def tables(folder):
-    for library, cases in CASES.items():
-        for path, peer, scan in cases(folder) if installed(library) else ():
-            ours, theirs = race({"ours": lambda p=path: drain(p), peer: scan}).values()
-            print(f"{path.name:10} {ours:.3f} s, {ours / theirs:.2f}x the {theirs:.3f} s of {peer}")
+def cell(case: Case, size: int, files: int, folder: Path) -> str:
+    paths = [folder / f"{case.width}_{size}_{number}{case.suffix}" for number in range(files)]
+    shape = (size,) if case.width == 1 else (size // case.width, case.width)
+    for seed, path in enumerate(paths):
+        if not path.exists():
+            case.write(path, np.random.default_rng(seed).standard_normal(shape, np.float32))
+
+    def drain() -> None:
+        for _ in open_source(paths, ReadOptions(column=case.column)).batches():
+            pass
+
+    def load() -> None:
+        for path in paths:
+            case.peer(path)
+
+    ours, theirs = race({"ours": drain, "peer": load}, rounds=3).values()
+    return f"{float(f'{1e3 * ours:.2g}'):,g} ms, {ours / theirs:.1f}×"
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="time only the rows with this text")
     parser.add_argument("--folder", type=Path, help="keep the input files here between runs")
-    kept = parser.parse_args().folder
+    arguments = parser.parse_args()
+    inputs = [*((size, 1) for size in SIZES), (SIZES[0], FILES)]
+    titles = [*(f"{size:,} values" for size in SIZES), f"{FILES} files of {SIZES[0]:,}"]
     print(hardware())
+    print(f"| Input | Peer | {' | '.join(titles)} |\n|---|---|{'--:|' * len(titles)}")
+    cases = (case for library, cases in CASES.items() if installed(library) for case in cases())
     with tempfile.TemporaryDirectory() as scratch:
-        tables(kept or Path(scratch))
+        for case in (case for case in cases if arguments.only in case.name):
+            cells = (cell(case, *each, arguments.folder or Path(scratch)) for each in inputs)
+            print(f"| {case.name} | `{case.peer_name}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
