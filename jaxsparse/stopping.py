@@ -34,11 +34,12 @@ def on_stop(duty: Callable[[], object]) -> Iterator[None]:
 
 
 def _stop(number: int, frame: object) -> None:
+    status = 128 + number  # as a shell reports a signal
     try:
         if _duties:  # of which one may wait for another host
-            threading.Timer(_GRACE_SECONDS, os._exit, [128 + number]).start()
+            threading.Timer(_GRACE_SECONDS, os._exit, [status]).start()
         with contextlib.ExitStack() as stack:  # runs them all, the latest first
             for duty in _duties:
                 stack.callback(duty)
     finally:
-        os._exit(128 + number)
+        os._exit(status)

@@ -119,6 +119,7 @@ def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links and named pipes")
 def test_a_link_is_written_through_and_a_pipe_is_not_replaced(path):
     link, pipe = path.with_name("link"), path.with_name("pipe")
     link.symlink_to(path)

@@ -6,13 +6,15 @@ import sys
 
 from jaxsparse import stopping
 
+_FULL_COLLECTION_EVERY = 1000  # collections of the middle generation
+
 
 def main() -> None:
     """Run the command line."""
     stopping.exit_on_signals()  # before anything slow is imported
     # Full collections over JAX's modules, while they load and at exit, cost a quarter of a short
     # run and free nothing. Young objects are still collected.
-    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    gc.set_threshold(*gc.get_threshold()[:2], _FULL_COLLECTION_EVERY)
     atexit.register(gc.freeze)
 
     import warnings

@@ -9,6 +9,7 @@ from .columns import Column
 BLANKS = " "  # as a delimiter: any run of spaces and tabs
 NO_DELIMITER = "\x1f"  # for a table of one column
 EXAMPLES = 1000  # the strings that a typed column is judged by
+_JUDGED_CHARACTERS = 200
 
 _MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "null", "None")
 MISSING = frozenset(_MISSING) | {f" {word}" for word in _MISSING}
@@ -80,7 +81,7 @@ def may_be_meant(column: Sequence[str]) -> bool:
     if any(map(is_number, column[:1])):
         return True
     filled = [cell for cell in column if cell not in MISSING]
-    dressed = (bool(_DRESSED.fullmatch(cell[:200])) for cell in filled)
+    dressed = (bool(_DRESSED.fullmatch(cell[:_JUDGED_CHARACTERS])) for cell in filled)
     return any(map(is_meant_as_number, filled)) or 4 * sum(dressed) >= 3 * len(filled)
 
 

@@ -13,6 +13,9 @@ from jaxsparse.names import fold, listing, option
 
 from .options import ReadOptions
 
+_EXACT = 2**53  # float64 holds every integer up to this
+_LEAST_SPREAD = 2**-30  # of larger ones, as a share of their size, at which rounding does no harm
+
 
 class Column(NamedTuple):
     """A column of a table, or an array of a file that holds several."""
@@ -73,7 +76,7 @@ def _held(dtype: np.dtype) -> str:
 def require_resolved(integers: np.ndarray, name: str) -> None:
     """Refuse integers, now in float64, that differ mostly in the digits that were rounded off."""
     low, high = (float(end.reduce(integers, None, initial=np.nan)) for end in (np.fmin, np.fmax))
-    if (size := max(-low, high)) > 2**53 and high - low < size / 2**30:
+    if (size := max(-low, high)) > _EXACT and high - low < size * _LEAST_SPREAD:
         raise ValueError(
             f"{name} has integers near {size:.3g} that differ by too little for float64 to tell "
             "them apart: subtract their common offset first"

@@ -4,10 +4,11 @@ import abc
 import contextlib
 import hashlib
 import io
+import math
 import sys
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 from . import compression, ending
@@ -19,6 +20,8 @@ from .prefetch import read_ahead
 
 HEAD_BYTES = 4096  # that show what a file is
 _SAMPLES, _SAMPLE_BYTES = 16, 4096  # of a file's content, in its fingerprint
+# A reading thread costs more than it saves on fewer bytes than these, in all or in each file.
+_THREADED_TOTAL, _THREADED_FILE = 2**23, 2**18
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, *compression.ERRORS)
 
 
@@ -93,6 +96,13 @@ def naming_damage(place: str, *library_errors: type[Exception]) -> Iterator[None
         ) from error
 
 
+def overlapped(batches: Generator[Batch, None, None], files: Sequence[File]) -> Iterator[Batch]:
+    """Read these files' batches ahead on a thread, unless the files are small."""
+    sizes = [math.inf if file.size is None else file.size for file in files]
+    is_small = sum(sizes) < _THREADED_TOTAL or max(sizes) < _THREADED_FILE
+    return batches if is_small else read_ahead(batches)
+
+
 class FileReader(Reader):
     """One file. Subclasses check it in `__init__` and read it in `read`."""
 
@@ -107,10 +117,10 @@ class FileReader(Reader):
 
     @abc.abstractmethod
     def read(self, start: int) -> Iterator[Batch]:
-        """Yield the rows from `start` on. Runs on the reading thread."""
+        """Yield the rows from `start` on. It may run on another thread."""
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
-        return self._counted(read_ahead(self.placed_batches(start)), start)
+        return self._counted(overlapped(self.placed_batches(start), [self.file]), start)
 
     def placed_batches(self, start: int) -> Generator[Batch, None, None]:
         """`read`, with errors that say how far it came, and an eye on how the file ends."""

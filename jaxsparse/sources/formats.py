@@ -12,10 +12,9 @@ from jaxsparse.names import listing, option
 
 from .base import Batch, Pool, Reader, drop_rows, same_channels
 from .copies import refuse_copies
-from .file import File, FileReader
+from .file import File, FileReader, overlapped
 from .options import ReadOptions
 from .paths import expand_paths
-from .prefetch import read_ahead
 from .signatures import find_format
 from .sparse import SparseReader, holds_sparse_matrix
 
@@ -89,7 +88,8 @@ class Concatenation(Pool):
 
     def batches(self, start: int = 0) -> Iterator[Batch]:
         # One thread reads them all, so the next file is opened while this one is summed.
-        return self._counted(read_ahead(same_channels(self._named_batches(start))), start)
+        batches = same_channels(self._named_batches(start))
+        return self._counted(overlapped(batches, [part.file for part in self.parts]), start)
 
     def _named_batches(self, start: int) -> Iterator[tuple[str, Batch]]:
         self._skipped = self._preamble = 0

@@ -12,6 +12,8 @@ from .options import ReadOptions
 from .sample import Row
 
 NEAR_ROWS = 100  # below the header, of which every cell is looked at
+_COMPARED_ROWS = 20  # with a row of numbers that may be names
+_MOST_CHANNELS = 8  # a greater number is a setting, as in "Rate,1000" above the names "V,A"
 _WORDY_NUMBER = re.compile(r"\S+ [+-]?\d+[.,]\d+$")  # "about 1.5": a bad cell, or a name?
 _UNIT_SETTING = re.compile(r"(?i)(y.?|vertical )?units?(.label)?:?")
 _REMARK = re.compile(r"(?i)(comment|note|remark)s?")
@@ -62,7 +64,8 @@ class HeaderFinder:
         wishes = set(map(fold, self.options.columns))
         asked = {i: len(wishes & set(map(fold, self._cells(i)))) for i in run}
         # Below a title, a lone "volts" may be a name after all.
-        units = [i for i in run[1:] if self._is_units(i) and not (self.width == 1 and asked[i])]
+        named = [i for i in run if len(self.numeric) == 1 and asked[i] > asked[run[0]]]
+        units = [i for i in run[1:] if self._is_units(i) and i not in named]
         best = max(
             (i for i in run if i not in units),
             key=lambda i: (
@@ -155,7 +158,8 @@ class HeaderFinder:
 
     def _may_be_names(self, at: int) -> bool:
         """Names that are numbers, as in "time,2023,2024" or the "0,1,2" that pandas writes."""
-        row, below = self._cells(at), [self._cells(i) for i in range(at + 1, len(self.rows))[:20]]
+        row = self._cells(at)
+        below = [self._cells(i) for i in range(at + 1, len(self.rows))[:_COMPARED_ROWS]]
         if len(row) == self.width and any(map(cells.is_word, self._values(row))):
             return True
         indexed = len(list(itertools.takewhile("".__eq__, row)))
@@ -241,5 +245,5 @@ class HeaderFinder:
         channels = [int(cell) for cell in numbers if cell.isdecimal() and len(cell) < 9]
         if len(channels) < len(numbers) or channels != sorted(set(channels)):
             return False
-        is_setting = len(channels) == 1 and channels[0] > 8  # "Rate,1000" above the names "V,A"
+        is_setting = len(channels) == 1 and channels[0] > _MOST_CHANNELS
         return channels[:2] == [1, 2] or (cells.are_units(self._values(row)) and not is_setting)

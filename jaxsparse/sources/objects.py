@@ -15,6 +15,7 @@ from .frames import open_frame
 from .memory import ArrayReader, content_digest
 from .options import ReadOptions
 from .paths import expand_paths
+from .protocols import Source
 
 _SCALARS = (numbers.Number, np.bool_)
 _PATHS = (str, os.PathLike)
@@ -22,7 +23,7 @@ _GATHERED = 2**16  # single numbers in one batch
 
 
 def open_source(
-    source: object, options: ReadOptions | None = None, *, rows: bool = False
+    source: Source, options: ReadOptions | None = None, *, rows: bool = False
 ) -> Reader:
     """Open anything that holds labels as a `Reader`.
 

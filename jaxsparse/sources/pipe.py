@@ -11,6 +11,8 @@ from typing import BinaryIO, cast
 _GATHER_SECONDS = 0.1  # the longest that bytes which have come are held back for more
 _PAUSE_SECONDS = 0.02  # a writer that is merely busy comes back sooner
 _SAMPLE_SECONDS = 0.5
+_PIPE_BYTES = 2**20  # far fewer context switches than with the default size
+_RECENT_BYTES = 4096  # that are searched for the rows of a table
 # Lines of nothing but numbers show that any preamble is over.
 _TABLE_BEGUN = re.compile(rb"(\n[-+.,;| \t]*(\d|nan|inf)[-+.,;| \t\r\deinaf]*){8}\n", re.I)
 
@@ -32,15 +34,15 @@ class Pipe(io.BufferedIOBase):
         with contextlib.suppress(ImportError, AttributeError, OSError):  # Linux pipes only
             import fcntl
 
-            fcntl.fcntl(stream.fileno(), fcntl.F_SETPIPE_SZ, 2**20)  # far fewer context switches
+            fcntl.fcntl(stream.fileno(), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def look_ahead(self, count: int, hasty: bool = False) -> bytes:
         """Return the next bytes, and keep them. If `hasty`, a slow table's first rows will do."""
         while len(self._seen) < count and not self.ended:
-            has_rows = hasty and _TABLE_BEGUN.search(self._seen[-4096:])
+            has_rows = hasty and _TABLE_BEGUN.search(self._seen[-_RECENT_BYTES:])
             if has_rows and not self._comes_by(self._sampled_by):
                 break
-            self._seen += self._next(min(count - len(self._seen), 2**20))
+            self._seen += self._next(min(count - len(self._seen), _PIPE_BYTES))
         return bytes(self._seen[:count])
 
     def has_paused(self) -> bool:

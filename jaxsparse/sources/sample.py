@@ -17,6 +17,7 @@ _FIRST_BYTES = 2**16
 _SAMPLE_LINES, _FEWEST_LINES = 1000, 8  # the fewest will do where lines are long
 _MOST_LINES_IN_ROW = 20
 _SCORED_CHARACTERS = 2000  # of each row, in the choice of a delimiter
+_LAST_RESORT = 1e-9  # a score below any share of cells
 _QUOTE = ord('"')
 _DELIMITERS = ("\t", ";", "|", ",", BLANKS, NO_DELIMITER)  # earlier ones win ties
 
@@ -90,7 +91,7 @@ def find_delimiter(rows: list[str], decimal: str) -> str:
         filled = [cell for row in table for cell in row if cell]
         numbers = sum(map(cells.is_value, filled))
         if delimiter == BLANKS and numbers < len(filled):
-            return 1e-9 * numbers  # blanks also occur inside text cells, so they come last
+            return _LAST_RESORT * numbers  # blanks also occur inside text cells
         return numbers / max(1, len(filled))
 
     return max(_DELIMITERS, key=score)

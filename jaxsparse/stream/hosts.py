@@ -23,7 +23,7 @@ from jaxsparse.sums.state import PowerSums, described
 _READY = "ready"  # any other status is the message of a failure
 _STOPPED = "jaxsparse/stopped/"  # of a host that left on a signal, between meetings or in one
 _FETCH_MILLISECONDS = 600_000
-_LOOK_SECONDS = 0.5
+_FIRST_PAUSE_SECONDS, _LOOK_SECONDS = 0.002, 0.5
 _numbers = itertools.count()
 
 
@@ -58,7 +58,7 @@ class Meeting(contextlib.AbstractContextManager["Meeting"]):
         """Wait for every host, and give what each brought, in the order of the hosts."""
         self._store.key_value_set_bytes(self._key("packet", self.host), own)
         self._post(_READY)
-        pause = 0.002
+        pause = _FIRST_PAUSE_SECONDS
         while self._count_ready() < self.hosts:
             time.sleep(pause := min(2 * pause, _LOOK_SECONDS))
         # Every host has come here, so none still needs the last meeting's packets.

@@ -78,6 +78,7 @@ def test_a_run_that_is_killed_and_interrupted_ends_like_an_unbroken_one(command,
     assert not list(tmp_path.glob(".*.draft"))
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_eight_devices_under_a_terminal_give_the_verdict_of_one(command, shell, tmp_path):
     np.save("y.npy", js.simulate.labels([1, 0.2], 600_000, noise=js.laws.normal(0.5)))
     screen, terminal = os.openpty()

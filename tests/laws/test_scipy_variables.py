@@ -45,7 +45,7 @@ def test_a_mixture(parts):
 
 def test_von_mises_is_one_turn():
     law = laws.from_scipy(stats.vonmises(4))
-    expected, _ = integrate.quad(lambda y: y**4 * stats.vonmises(4).pdf(y), -np.pi, np.pi)
+    expected, _ = integrate.quad(lambda y: y**4 * stats.vonmises.pdf(y, 4), -np.pi, np.pi)
     assert law.moments(4)[4] == pytest.approx(expected, rel=1e-9)
     with pytest.raises(ValueError, match="use vonmises_line"):
         laws.from_scipy(stats.vonmises(4, loc=3))

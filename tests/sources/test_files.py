@@ -44,15 +44,19 @@ def test_brackets_in_real_names_are_not_patterns(files):
 
 def test_no_file_is_dropped_or_counted_twice(files):
     files("a.csv", "d/b.csv")
-    Path("link.txt").symlink_to("gone.txt")
     with pytest.raises(FileNotFoundError, match=r"no file matches '\*\.npy'"):
         expand_paths(["a.csv", "*.npy"])
-    with pytest.raises(FileNotFoundError, match=r"link\.txt"):
-        expand_paths(["*.txt"])
     with pytest.raises(IsADirectoryError, match="'d' is a folder"):
         expand_paths(["d"])
     with pytest.raises(ValueError, match="given twice"):
         expand_paths(["*.csv", "d/../a.csv"])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="links need a privilege here")
+def test_a_broken_link_is_an_error(files):
+    Path("link.txt").symlink_to("gone.txt")
+    with pytest.raises(FileNotFoundError, match=r"link\.txt"):
+        expand_paths(["*.txt"])
 
 
 def test_an_unreadable_folder_is_an_error(files):

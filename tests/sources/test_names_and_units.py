@@ -190,3 +190,10 @@ def test_keywords_become_options():
     assert ReadOptions.of({"options": base, "column": "y"}) == ReadOptions(column="y", decimal=",")
     with pytest.raises(TypeError, match=r"unknown keyword 'colum'.*column"):
         ReadOptions.of({"colum": "y"})
+
+
+def test_a_name_that_is_also_a_unit_is_found_below_a_row_of_headings(reading, write):
+    path = write("Details,,Values\ntime,site,volts\n0:01,a,1.5\n0:02,b,2.5\n")
+    assert reading(path, column="volts").rows == 2
+    record = reading(write("site,V\n,V\na,1.5\nb,2.5\n"), column="V")
+    assert (record.columns, record.units, record.rows) == (("V",), ("V",), 2)
