@@ -63,9 +63,8 @@ def estimates_for(evidence: Evidence, k: int, error: float, magnitudes: bool = T
     goals = _goals(model, k, slots, evidence.may_be_noise)
     each = len(goals.ceiling) // len(fit)
     guesses, levelled = _rivals(fit, k, each), starts.levelled_rivals(model, fit.best, slots)
-    guesses += levelled.owned_by(
-        np.arange(len(fit) * each).reshape(-1, each)[:, _NOISE + 1 :].ravel()
-    )
+    of_magnitudes = np.flatnonzero(np.arange(len(goals.ceiling)) % each > _NOISE)
+    guesses += levelled.owned_by(of_magnitudes[levelled.owner])
     ends = intervals.find_ends(fit, goals, error, guesses, thorough=_NOISE + 1)
     values = abs(ends.found.value.reshape(len(fit), each))
     lower, upper = (ends.take(np.s_[side::each]) for side in (LOWER, UPPER))

@@ -175,19 +175,31 @@ def dusty_rivals(model: WeightModel, best: Candidates) -> Candidates:
 
 
 def levelled_rivals(model: WeightModel, best: Candidates, slots: int) -> Candidates:
-    """Return two variants of each fit for each of the first slots: to lower it, and to raise it.
+    """Return variants of each fit for each of the first slots: to lower it, and to raise it.
 
     A weight is least where those after it equal it, and greatest where those before it do. Equal
-    weights have the sign of the largest.
+    weights have the sign of the largest. The owners count the fits' slots' ends, in that order.
     """
     energies, places = model.energies(best.parameters), np.arange(model.slots)
     slot = np.arange(slots)[:, None]
     level = np.stack([(places >= slot) & (places <= slot + 2), places <= slot], axis=1)
     level = level.reshape(-1, model.slots)
-    means = np.sqrt(energies**2 @ level.T / level.sum(axis=1))  # which keep Σ w⁴
-    signs = best.signs[:, level.argmax(axis=1), None]
-    rivals = np.where(level, means[..., None], energies[:, None])
-    return _like(model, best, rivals, np.where(level, signs, best.signs[:, None]))
+    signs = np.where(level, best.signs[:, level.argmax(axis=1), None], best.signs[:, None])
+    rivals = _like(model, best, _levelled(energies, level), signs).renumbered()
+    if model.x.symmetric or not slots:
+        return rivals
+    # Weights of one sign can also meet across one of the other: (a, −b, c) becomes (d, d, −b).
+    same = best.signs[:, None] == np.array([[1], [1], [-1], [-1]])
+    level = same & (same.cumsum(axis=-1) <= np.array([[2], [3], [2], [3]]))
+    across = _like(model, best, _levelled(energies, level), best.signs[:, None])
+    rows, end = np.divmod(np.arange(len(across) * 2 * slots), 2 * slots)
+    return rivals + across.take(rows).owned_by(across.owner[rows] * 2 * slots + end)
+
+
+def _levelled(energies: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """Return a variant for each mask, whose marked weights are equal and keep Σ w⁴."""
+    squares = np.vecdot(energies[:, None] ** 2, level) / np.maximum(level.sum(axis=-1), 1)
+    return np.where(level, np.sqrt(squares)[..., None], energies[:, None])
 
 
 def two_levels(model: WeightModel, best: Candidates) -> Candidates:

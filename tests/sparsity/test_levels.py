@@ -45,6 +45,11 @@ def test_few_labels_near_a_lattice_are_not_overfitted(truth, count):
     assert calibration.tally(truth, count, range(40))["distance"] <= 4
 
 
+def test_magnitudes_hold_where_weights_of_either_sign_may_change_places():
+    truth = Truth("close", (0.6, 0.59, -0.54), 3, LAWS["exponential"], laws.normal(0.04))
+    assert calibration.tally(truth, 30_000, range(24))["magnitude"] <= 6  # of 72
+
+
 def test_drawing_from_value_counts_gives_the_right_law():
     truth = Truth("check", (0.8, -0.5), 1, LAWS["exponential"], laws.uniform(-1, 1), dust=0.1)
     found = js.cumulants(replicated_sums(truth, 10**12, [np.random.default_rng(0)]))[0, 2:5]
