@@ -17,14 +17,14 @@ from bench.populations import Truth
 from bench.replicates import replicated_sums
 from bench.studies import rng_for
 from bench.timing import hardware, seconds
-from bench.truths import LAWS, unit
+from bench.truths import LAWS, random_truth, unit
 from jaxsparse import laws
 from jaxsparse.sparsity import search, series, starts
 from jaxsparse.sparsity.evidence import alike_channels, weigh
 from jaxsparse.sparsity.model import DUST, LOCATION, SLACK
 from jaxsparse.sparsity.sample import samples_of
 
-CHANNELS, SINGLES, LABELS = 1000, 20, 10**5
+SINGLES, LABELS = 20, 10**5
 _QUIET = laws.normal(0.1)
 CASES = {  # the truth, and whether the test is told the noise
     "k = 1": (Truth("one", unit([1, 0.1]), 1), True),
@@ -33,6 +33,7 @@ CASES = {  # the truth, and whether the test is told the noise
     "k = 2, undecided": (Truth("edge", unit([3, 2, 1.13]), 2), True),
     "k = 2, skewed x": (Truth("skewed", unit([4, -3]), 2, LAWS["bernoulli"]), True),
 }
+CASES |= {f"random {n}": (random_truth(n, seed=9), n % 2 == 0) for n in range(6)}
 STEPS, PIVOTS = 10, 4
 
 
@@ -40,14 +41,14 @@ def sums_of(truth: Truth, channels: int) -> js.PowerSums:
     return replicated_sums(truth, LABELS, [rng_for(truth.name, n) for n in range(channels)])
 
 
-def together(name: str) -> None:
+def together(name: str, channels: int) -> None:
     truth, told = CASES[name]
     test = partial(js.sparsity_test, k=truth.k, x=truth.x, noise=truth.noise if told else None)
-    sums = sums_of(truth, CHANNELS)
+    sums = sums_of(truth, channels)
     singles = [sums.channel(n) for n in range(SINGLES)]
     test(singles[0])
     alone = np.mean([seconds(partial(test, one)) for one in singles])
-    each = seconds(partial(test, sums)) / CHANNELS
+    each = seconds(partial(test, sums)) / channels
     print(
         f"  {name:<24}{alone * 1e3:6.1f} ms alone{each * 1e3:7.2f} ms together{alone / each:6.1f} x"
     )
@@ -103,7 +104,7 @@ def jax_search(model, order: int):
 def against_jax(count: int) -> None:
     """Time ten steps from four starts for each channel."""
     truth = CASES["k = 3"][0]
-    samples = next(samples_of(sums_of(truth, count)))
+    samples = next(samples_of(sums_of(truth, count), count))
     channels = next(alike_channels(samples, [truth.noise] * count, truth.x))
     fit = weigh(channels, truth.x, 0.05)[0].fit
     guesses, _ = starts.first_guesses(fit.model, fit.channels, 8, fit.weighting.slack_range)
@@ -127,6 +128,7 @@ def against_jax(count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="only the cases whose name holds this")
+    parser.add_argument("--channels", type=int, default=1000)
     parser.add_argument("--jax", action="store_true")
     options = parser.parse_args()
     print(hardware())
@@ -136,7 +138,7 @@ def main() -> None:
         return
     for name in CASES:
         if options.only in name:
-            together(name)
+            together(name, options.channels)
 
 
 if __name__ == "__main__":

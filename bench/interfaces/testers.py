@@ -166,10 +166,9 @@ def robust(_: Path) -> Iterator[Row]:
 
 def recovery(_: Path) -> Iterator[Row]:
     def row(x: np.ndarray, y: np.ndarray, k: int) -> Row:
-        name, call = (
-            f"`recover`, {len(x):,} × {x.shape[1]:,}, k = {k}",
-            partial(js.recover, x, y, k=k),
-        )
+        name = f"`recover`, {len(x):,} × {x.shape[1]:,}, k = {k}"
+        name += f", {y.shape[-1]:,} columns of y" * (y.ndim > 1)
+        call = partial(js.recover, x, y, k=k)
         if not installed("sklearn"):
             return Row(name, call)
         from sklearn.linear_model import OrthogonalMatchingPursuit
@@ -186,5 +185,7 @@ def recovery(_: Path) -> Iterator[Row]:
         )
         yield Row(name, checking, "`np.corrcoef`", partial(np.corrcoef, x.T))
     yield row(x, y, 100)
+    x = x[:500, :200]
+    yield row(x, x[:, np.arange(3000).reshape(3, -1) * 7 % 199].sum(1) + y[:500, None] / 2, 3)
     x, y = simulate.rows(np.r_[np.zeros(297), WEIGHTS[:3]], 4, x=laws.uniform())
     yield Row("`recover_exact`, 300 columns, k = 3", partial(js.recover_exact, x, y, k=3))

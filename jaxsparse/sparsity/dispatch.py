@@ -9,16 +9,20 @@ import numpy as np
 
 from jaxsparse.laws import Law
 from jaxsparse.sources.prefetch import map_ahead
-from jaxsparse.sparsity.sample import CHANNELS_AT_ONCE, Samples, samples_of
+from jaxsparse.sparsity.sample import Samples, samples_of
 from jaxsparse.sums.state import PowerSums
 
 _Answer = TypeVar("_Answer")
+# More channels at once would outgrow the cache, and fewer pay for NumPy's calls. Each of the
+# k weights brings searches of its own.
+_FEWEST_AT_ONCE, _MOST_AT_ONCE, _WEIGHTS_AT_ONCE = 64, 256, 384
 _MOST_THREADS = 4  # the search holds the interpreter's lock for part of its time
 
 
 def for_channels(
     sums: PowerSums,
     noises: list[Law],
+    k: int,
     answer: Callable[[Samples, list[Law]], dict[int, _Answer]],
     done: Collection[int] = (),
 ) -> dict[int, _Answer]:
@@ -37,8 +41,9 @@ def for_channels(
         return answer(samples, [noises[at % len(noises)] for at in samples.position])
 
     found: dict[int, _Answer] = {}
-    threads = min(os.cpu_count() or 1, _MOST_THREADS, -(-channels // CHANNELS_AT_ONCE))
-    batches = samples_of(sums)
+    at_once = min(max(_WEIGHTS_AT_ONCE // k, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
+    threads = min(os.cpu_count() or 1, _MOST_THREADS, -(-channels // at_once))
+    batches = samples_of(sums, at_once)
     for part in map_ahead(answered, batches, threads) if threads > 1 else map(answered, batches):
         found |= part
     return found

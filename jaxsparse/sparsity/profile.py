@@ -47,7 +47,7 @@ def sparsity_profile(
     require_testable(options.get("order"))
     question, noises = Question.checked(max_k, x, epsilon, None, confidence), checked_noises(noise)
     sums = accumulate(source, **options)
-    found = for_channels(sums, noises, partial(profiles_of, question=question))
+    found = for_channels(sums, noises, question.k, partial(profiles_of, question=question))
     profiles = [
         replace(found[position], reading=sums.reading, name=name)
         for position, name in enumerate(sums.names or [None] * len(found))

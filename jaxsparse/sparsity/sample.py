@@ -20,7 +20,6 @@ from jaxsparse.sums.state import DROPPED, GROUPS, KEPT, PowerSums, Unpacked, unp
 from jaxsparse.sums.summary import about_mean, variance
 from jaxsparse.sums.wide import LOWEST
 
-CHANNELS_AT_ONCE = 256  # more would outgrow the cache, and fewer pay for NumPy's calls
 _FLOAT32_ROUNDING = 2.0**-24
 _FLOAT64_BIAS = 1e-12  # the state keeps 48 bits; this leaves room for long runs and many merges
 # The kernel's bound is for labels that repeat. The errors of varied ones mostly cancel.
@@ -182,8 +181,8 @@ def summing_bias(precision: Precision, varied: np.ndarray) -> np.ndarray:
     return np.where(varied, _VARIED_BIAS, ROUNDING_BIAS)
 
 
-def samples_of(sums: PowerSums) -> Iterator[Samples]:
-    """Yield the channels in C order, some hundreds at a time."""
+def samples_of(sums: PowerSums, at_once: int = 1) -> Iterator[Samples]:
+    """Yield the channels in C order, at most so many at a time."""
     if sums.groups < GROUPS:
         raise ValueError(
             f"these sums were kept with groups={sums.groups}, which serves for moments alone. "
@@ -194,7 +193,7 @@ def samples_of(sums: PowerSums) -> Iterator[Samples]:
     # Only sums that came out of vmap have a length for each channel.
     seen = state.seen.reshape(state.seen.shape + (1,) * (len(state.shape) - state.seen.ndim))
     seen = np.broadcast_to(seen, state.shape).ravel()
-    for positions in np.array_split(np.arange(size), -(-size // CHANNELS_AT_ONCE)):
+    for positions in np.array_split(np.arange(size), -(-size // at_once)):
         part = _channels_at(state, slice(positions[0], positions[-1] + 1), seen)
         yield _read(part, positions, sums.provenance)
 

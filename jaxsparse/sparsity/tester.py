@@ -67,7 +67,7 @@ def sparsity_test(
         found, sums = _sequential_test(source, noises, question, options)
     else:
         sums = accumulate(source, **options)
-        found = for_channels(sums, noises, partial(judge, question=question))
+        found = for_channels(sums, noises, question.k, partial(judge, question=question))
     results = [found[position] for position in range(len(found))]
     if sums.reading:
         results = [replace(each, reading=each.reading or sums.reading) for each in results]
@@ -99,9 +99,8 @@ def _sequential_test(
 
     def look(sums: PowerSums, final: bool) -> dict[int, SparsityResult]:
         share = look_share(int(unpack(sums).seen.max()))
-        return for_channels(
-            sums, noises, partial(judge, question=question, share=share, final=final), decided
-        )
+        answer = partial(judge, question=question, share=share, final=final)
+        return for_channels(sums, noises, question.k, answer, decided)
 
     looks = (FIRST_LOOK << doublings for doublings in itertools.count())
     for sums, is_last in prefixes(source, looks, **options):
