@@ -1,11 +1,14 @@
 """`jaxsparse closeness`: compare two streams of binary rows."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from jaxsparse.cli.options import Json, reading, takes
 from jaxsparse.cli.output import show
+
+if TYPE_CHECKING:
+    from jaxsparse.sources import ReadKeywords
 
 Independent = Annotated[
     bool,
@@ -46,7 +49,7 @@ def command(
     ] = "bh",
     seed: Annotated[int, Option(metavar="N", help="Seeds the resampling.")] = 0,
     as_json: Json = False,
-    read: dict[str, Any],
+    read: "ReadKeywords",
 ) -> None:
     """Test whether two streams of binary rows have the same distribution."""
     if first == second == "-":

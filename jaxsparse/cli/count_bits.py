@@ -1,7 +1,7 @@
 """`jaxsparse count-bits`: the map and reduce steps of the closeness test."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -10,6 +10,9 @@ from jaxsparse.cli.options import Files, Force, Json, reading, takes
 from jaxsparse.cli.output import show
 from jaxsparse.printing import reading_lines
 from jaxsparse.store.output import Output
+
+if TYPE_CHECKING:
+    from jaxsparse.sources import ReadKeywords
 
 
 @takes(read=reading)
@@ -22,7 +25,7 @@ def command(
     independent: Independent = False,
     force: Force = False,
     as_json: Json = False,
-    read: dict[str, Any],
+    read: "ReadKeywords",
 ) -> None:
     """Reduce binary rows to counts for closeness, or merge saved counts."""
     from jaxsparse.closeness.counting import count_bits

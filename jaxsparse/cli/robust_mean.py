@@ -1,13 +1,18 @@
 """`jaxsparse robust-mean`: the mean of the good rows."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from jaxsparse.cli.options import Files, Force, Json, numbers, reading, takes
 from jaxsparse.cli.output import show
 from jaxsparse.store.output import Output
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from jaxsparse.sources import ReadKeywords
 
 
 @takes(read=reading)
@@ -36,7 +41,7 @@ def command(
     force: Force = False,
     as_json: Json = False,
     *,
-    read: dict[str, Any],
+    read: "ReadKeywords",
 ) -> None:
     """Estimate the mean of rows of which some may be anything."""
     if weights is not None:
@@ -72,7 +77,7 @@ def _check_weights(path: str, method: str) -> None:
         raise ValueError(f"--weights takes the name of a .npy file, got {path!r}")
 
 
-def _covariance(text: str) -> Any:
+def _covariance(text: str) -> "np.ndarray":
     import numpy as np
 
     from jaxsparse.robust.table import Table

@@ -1,14 +1,13 @@
 """From any source of binary rows to `BitCounts`."""
 
 import dataclasses
-from typing import Any
+from typing import Unpack
 
 from jaxsparse.names import listing
-from jaxsparse.sources import Reader as Source
-from jaxsparse.sources import ReadOptions, open_source
+from jaxsparse.sources import Reader, ReadKeywords, ReadOptions, Source, open_source
 from jaxsparse.sources.cells import is_date
 from jaxsparse.sources.columns import leaving_out
-from jaxsparse.sources.objects import IterableReader as IterableSource
+from jaxsparse.sources.objects import IterableReader
 from jaxsparse.store import archive
 from jaxsparse.stream.parts import listed_parts
 from jaxsparse.sums.provenance import Provenance, file_origins
@@ -23,7 +22,9 @@ _ROWS_TO_JUDGE = 8  # fewer may have two names by chance
 _NARROW = 256  # columns; their totals alone may not tell two streams apart
 
 
-def count_bits(source: Any, *, independent: bool = False, **read_options: Any) -> BitCounts:
+def count_bits(
+    source: Source | BitCounts, *, independent: bool = False, **read_options: Unpack[ReadKeywords]
+) -> BitCounts:
     """Count the ones in each column, in one pass and exactly.
 
     Args:
@@ -42,11 +43,11 @@ def count_bits(source: Any, *, independent: bool = False, **read_options: Any) -
 
 
 def count_pair(
-    a: Any, b: Any, *, independent: bool, options: ReadOptions
+    a: Source | BitCounts, b: Source | BitCounts, *, independent: bool, options: ReadOptions
 ) -> tuple[BitCounts, BitCounts]:
     """Count two streams, and check that they can be compared."""
 
-    def count(source: Any, name: str, width: int | None) -> BitCounts:
+    def count(source: Source | BitCounts, name: str, width: int | None) -> BitCounts:
         counts = _count(source, name, independent, options, width)
         if counts.count < 2:
             raise ValueError(f"{name} must have at least 2 rows, got {counts.count}")
@@ -66,15 +67,21 @@ def count_pair(
 
 
 def _count(
-    source: Any, name: str, independent: bool, options: ReadOptions, width: int | None = None
+    source: Source | BitCounts,
+    name: str,
+    independent: bool,
+    options: ReadOptions,
+    width: int | None = None,
 ) -> BitCounts:
     parts = listed_parts(source, BitCounts)
 
-    def count(part: Any, is_counted: bool) -> BitCounts:
-        if not is_counted:
-            counts = _read(part, name, independent, options, width)
+    def count(part: Source | BitCounts, is_counted: bool) -> BitCounts:
+        if isinstance(part, BitCounts):
+            counts = part
+        elif is_counted:
+            counts = _load(str(part))
         else:
-            counts = part if isinstance(part, BitCounts) else _load(part)
+            counts = _read(part, name, independent, options, width)
         return dataclasses.replace(counts, bucket_ones=counts.ones[None]) if independent else counts
 
     if not any(is_counted for _, is_counted in parts):
@@ -95,7 +102,7 @@ def _load(path: str) -> BitCounts:
 
 
 def _read(
-    source: Any, name: str, independent: bool, options: ReadOptions, width: int | None
+    source: Source, name: str, independent: bool, options: ReadOptions, width: int | None
 ) -> BitCounts:
     opened, counter = open_source(source, options, rows=True), None
     for batch in opened.batches():
@@ -105,7 +112,7 @@ def _read(
                 "flatten each row, as in x.reshape(len(x), -1)"
             )
         if batch.ndim == 1:
-            if isinstance(opened, IterableSource):
+            if isinstance(opened, IterableReader):
                 raise ValueError(
                     f"{name} yields vectors, as of shape {batch.shape}, which could be rows or "
                     "columns: yield matrices, such as row[None, :] or column[:, None]"
@@ -127,7 +134,7 @@ def _read(
     return dataclasses.replace(counts, provenance=known)
 
 
-def _refuse_worded_bits(source: Source) -> None:
+def _refuse_worded_bits(source: Reader) -> None:
     """A column of two words is a bit, and a change in it would go unseen if it were left out."""
     chosen = source.selection
     for column in (chosen.columns[i] for i in chosen.passed_over) if chosen else ():

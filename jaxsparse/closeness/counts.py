@@ -2,9 +2,9 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxsparse import checks
 from jaxsparse.reading import Reading
@@ -57,7 +57,7 @@ class BitCounts:
         object.__setattr__(self, "provenance", known)
 
     @classmethod
-    def from_totals(cls, count: int, ones: Any) -> "BitCounts":
+    def from_totals(cls, count: int, ones: ArrayLike) -> "BitCounts":
         """Wrap totals that were counted elsewhere. They have no buckets."""
         return cls(count, np.array(ones)[None])
 

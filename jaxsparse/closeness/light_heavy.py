@@ -7,12 +7,12 @@ fewer, because it spends none on a pilot sample or on making the counts Poisson.
 
 import dataclasses
 import math
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from jaxsparse import checks
-from jaxsparse.sources import Reading, ReadOptions
+from jaxsparse.sources import Reading, ReadKeywords, ReadOptions, Source
 
 from . import monte_carlo
 from .counting import count_pair
@@ -40,7 +40,12 @@ class LightHeavyResult:
 
 
 def light_heavy_test(
-    a: Any, b: Any, *, draws: int = 999, seed: int = 0, **read_options: Any
+    a: Source | BitCounts,
+    b: Source | BitCounts,
+    *,
+    draws: int = 999,
+    seed: int = 0,
+    **read_options: Unpack[ReadKeywords],
 ) -> LightHeavyResult:
     """Test two streams, given as to `closeness_test`, whose coordinates are independent.
 

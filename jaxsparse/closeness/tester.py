@@ -1,12 +1,12 @@
 """The closeness test: p-values, bounds on the difference, a verdict, and the coordinates."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 from scipy import special
 
 from jaxsparse import checks
-from jaxsparse.sources import ReadOptions
+from jaxsparse.sources import ReadKeywords, ReadOptions, Source
 
 from . import buckets, dependence, fisher, monte_carlo, rates, spread, verdicts
 from .bound import total_variation_bound
@@ -31,8 +31,8 @@ class _Evidence(NamedTuple):
 
 
 def closeness_test(
-    a: Any,
-    b: Any,
+    a: Source | BitCounts,
+    b: Source | BitCounts,
     *,
     tolerance: float | None = None,
     rate_tolerance: float | None = None,
@@ -40,7 +40,7 @@ def closeness_test(
     independent: bool = False,
     correction: str = "bh",
     seed: int = 0,
-    **read_options: Any,
+    **read_options: Unpack[ReadKeywords],
 ) -> ClosenessResult:
     """Test whether two streams of independent binary rows have the same product distribution.
 

@@ -1,11 +1,11 @@
 """`robust_mean`: one entry to every method."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxsparse.sources import ReadOptions
+from jaxsparse.sources import ReadKeywords, ReadOptions, Source
 
 from .adaptive import adaptive_filter
 from .contamination import checked_contamination
@@ -29,13 +29,13 @@ MAX_ORDER = 6144  # of the covariance or the Gram matrix that a filter decompose
 
 
 def robust_mean(
-    data: Any,
+    data: Source,
     contamination: float = 0.1,
     *,
     method: str = "filter",
     covariance: ArrayLike | None = None,
     memory: int | None = None,
-    **read_options: Any,
+    **read_options: Unpack[ReadKeywords],
 ) -> RobustMean:
     """Estimate the mean of the good rows, when a share of the rows may be anything at all.
 

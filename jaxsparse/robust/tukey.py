@@ -1,12 +1,12 @@
 """Tukey depth and the Tukey median: exact up to two columns, by a search above."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxsparse.kernels import halfspaces
-from jaxsparse.sources import ReadOptions
+from jaxsparse.sources import ReadKeywords, ReadOptions, Source
 
 from .chance import random_directions
 from .frame import core_radius
@@ -23,10 +23,10 @@ _FLAT = 1e-6  # a spread this small, against the columns' own, is rounding
 
 def tukey_depth(
     point: ArrayLike,
-    data: Any,
+    data: Source,
     *,
     memory: int | None = None,
-    **read_options: Any,
+    **read_options: Unpack[ReadKeywords],
 ) -> int | np.ndarray:
     """The fewest rows of `data` in any closed halfspace that contains `point`.
 
