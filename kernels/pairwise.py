@@ -13,15 +13,16 @@ from jax import lax
 
 # Rows pull if the top eigenvalue is this many times the clean one, plus the second number times the
 # clean one's share of the variance: in few dimensions, honest rows alone make it vary more.
-_EXCESS, _EXCESS_IF_THIN = 1.8, 4.0
+_EXCESS, _EXCESS_IF_THIN = 1.8, 8.0
 _SETTLED = 1.3  # once rows pull, they are dropped down to this many times the clean eigenvalue
 _MOST_STEPS = 16  # with more rows to drop, each step drops several
 _POWER_STEPS = 12
 _FALSE_TWINS = 1e-3  # the chance that any two independent rows are taken for twins
 _AS_CLOSE = 4.0  # times the squared distance to the nearest row
 # A row is remote past this many robust standard deviations of the log squared distance, which is
-# taken as at least the second number, so that mildly noisier workers stay.
-_REMOTE, _LEAST_SPREAD = 3.5, 0.15
+# taken as at least the second number, so that mildly noisier workers stay. Where one direction
+# holds all the variance, distances vary far more, and it is at least the third.
+_REMOTE, _LEAST_SPREAD, _LEAST_SPREAD_IF_THIN = 3.5, 0.15, 1.5
 # In typical squared distances: what may be rounding, and what can be squared in float32.
 _NEAREST, _FARTHEST = 1e-3, 1e12
 _QUARTILES_APART = 1.349  # in a normal law's standard deviations
@@ -116,7 +117,9 @@ def drop_remote(distances: jax.Array, dropped: jax.Array, most: int) -> jax.Arra
     typical, _ = middle_and_spread(to_others, ~dropped)
     logs = jnp.log(jnp.maximum(to_others - typical / 2, _NEAREST))
     middle, spread = middle_and_spread(logs, ~dropped)
-    scores = logs - middle - _REMOTE * jnp.maximum(spread, _LEAST_SPREAD)
+    _, share, _ = _top_eigenpair(_scaled(distances), ~dropped)
+    least = jnp.maximum(_LEAST_SPREAD, _LEAST_SPREAD_IF_THIN * share**2)
+    scores = logs - middle - _REMOTE * jnp.maximum(spread, least)
     return drop_highest(scores, dropped, most)
 
 

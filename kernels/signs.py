@@ -18,6 +18,7 @@ from .pairwise import drop_highest, middle_and_spread, pairs
 _SAMPLED = 2**15  # columns; those of a gradient are so correlated that more would add little
 _RIDGE = 0.1  # times a row's own product
 _REVERSED_LOG_ODDS = 2.3  # outweighs prior odds of ten to one that a row is honest
+_LEAST_SPREAD = 1e-3
 _FALSE_CONTRARY = 0.01  # the chance that any of some normal rows is taken for contrary
 
 
@@ -59,8 +60,10 @@ def drop_reversed(products: jax.Array, dropped: jax.Array, most: int) -> jax.Arr
     scores = 1 - inverse.sum(axis=1) / jnp.diagonal(inverse)
     middle, spread = middle_and_spread(scores, ~dropped)
     # Signs that move together count as one, and a few signs can all turn by chance.
-    least = jnp.linalg.norm(products) / jnp.maximum(jnp.trace(products), 1)
-    log_odds = -2 * jnp.maximum(middle, 0) * scores / jnp.maximum(spread, least + 1e-3) ** 2
+    # If all move as one, a reversed row is only an honest one at the other end of that direction.
+    together = jnp.linalg.norm(products) / jnp.maximum(jnp.trace(products), 1)
+    least = together / jnp.maximum(1 - together**2, _LEAST_SPREAD) + _LEAST_SPREAD
+    log_odds = -2 * jnp.maximum(middle, 0) * scores / jnp.maximum(spread, least) ** 2
     return drop_highest(log_odds - _REVERSED_LOG_ODDS, dropped, most)
 
 

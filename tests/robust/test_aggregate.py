@@ -58,6 +58,14 @@ def test_signs_that_turn_together_count_as_one():
     assert dropped(rows) == []
 
 
+@pytest.mark.parametrize("law", ["normal", "exponential"])
+def test_honest_workers_stay_when_gradients_vary_along_one_direction(law):
+    rng, direction = np.random.default_rng(0), workers()[0]
+    lengths = 1.5 + getattr(rng, law)(size=(30, 32, 1))
+    steps = lengths * direction + 0.3 * rng.standard_normal((30, 32, 2410))
+    assert np.mean([len(dropped(rows)) for rows in steps.astype("f4")]) < 0.3
+
+
 def test_clean_workers_give_the_plain_mean():
     for seed, signal in enumerate([0, 1, 100]):
         rows = workers(seed, signal)
