@@ -1,8 +1,8 @@
 """Clean tables that are lumpy and curved, and ways to poison them.
 
-The default filter was designed on `DESIGN`. `ASIDE` was chosen beforehand and first run when the
-design was complete: a change that it informs moves it into `DESIGN`, and needs a new `ASIDE`.
-`sklearn.datasets` lists the credits of its tables; the others come with Matplotlib.
+The default filter was designed on these; `bench.aside` holds those that were kept from it. The real
+ones come with scikit-learn, Matplotlib, statsmodels, vega_datasets and scikit-image, which list
+their credits.
 """
 
 import inspect
@@ -10,6 +10,7 @@ import json
 import pydoc_data.topics
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,15 +20,15 @@ from scipy import integrate, stats
 from sklearn import datasets, metrics
 
 
-def _sentences(text, count):
+def sentences(text, count):
     found = re.findall(r"[A-Z][^.!?]{40,200}\.", " ".join(text.split()))
     distinct = sorted(set(found))
     return [distinct[i] for i in np.random.default_rng(0).permutation(len(distinct))[:count]]
 
 
-def _embedded(name, sentences):
+def embedded(name, texts):
     """Unit-length embeddings by all-MiniLM-L6-v2, kept in the temporary folder."""
-    path = Path(tempfile.gettempdir(), f"jaxsparse-{name}-{len(sentences)}.npy")
+    path = Path(tempfile.gettempdir(), f"jaxsparse-{name}-{len(texts)}.npy")
     if path.exists():
         return np.load(path)
     import onnxruntime
@@ -39,8 +40,8 @@ def _embedded(name, sentences):
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
     tokenizer.padding = None
     encode, rows = tokenizer.compile().encode, []
-    for sentence in sentences:
-        ids = np.array([encode(sentence).ids])
+    for text in texts:
+        ids = np.array([encode(text).ids])
         inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
         rows.append(session.run(None, inputs)[0][0].mean(axis=0, dtype=np.float64))
     np.save(path, rows / np.linalg.norm(rows, axis=1, keepdims=True))
@@ -48,23 +49,23 @@ def _embedded(name, sentences):
 
 
 def python_manual():
-    return _embedded("python", _sentences(" ".join(pydoc_data.topics.topics.values()), 1600))
+    return embedded("python", sentences(" ".join(pydoc_data.topics.topics.values()), 1600))
 
 
-def _manual(*modules):
+def manual(*modules):
     return " ".join(inspect.getdoc(getattr(m, name)) or "" for m in modules for name in m.__all__)
 
 
 def scipy_manual():
-    return _embedded("scipy", _sentences(_manual(stats), 2000))
+    return embedded("scipy", sentences(manual(stats), 2000))
 
 
 def sklearn_manual():
-    return _embedded("sklearn", _sentences(_manual(datasets, metrics), 1200))
+    return embedded("sklearn", sentences(manual(datasets, metrics), 1200))
 
 
 def numpy_manual():
-    return _embedded("numpy", _sentences(_manual(np.linalg, np.fft, np.ma, np.random), 1000))
+    return embedded("numpy", sentences(manual(np.linalg, np.fft, np.ma, np.random), 1000))
 
 
 def token_vectors():
@@ -107,18 +108,18 @@ def mixture(shares, width, count, apart, seed, stretch=0.0):
     return centres[which] + scales[which] * rng.standard_normal((count, width))
 
 
-def _patches(image, side):
+def patches(image, side):
     down, across = image.shape[0] // side, image.shape[1] // side
     tiles = image[: down * side, : across * side].reshape(down, side, across, -1)
     return tiles.swapaxes(1, 2).reshape(down * across, -1).astype(float)
 
 
 def photograph_patches(name="china.jpg", side=4, step=3):
-    return _patches(datasets.load_sample_image(name), side)[::step]
+    return patches(datasets.load_sample_image(name), side)[::step]
 
 
 def terrain():
-    return _patches(get_sample_data("jacksboro_fault_dem.npz")["elevation"], 3)[::4]
+    return patches(get_sample_data("jacksboro_fault_dem.npz")["elevation"], 3)[::4]
 
 
 def share_prices():
@@ -133,18 +134,43 @@ def brain_waves():
 
 
 def portrait_patches():
-    return _patches(imread(get_sample_data("grace_hopper.jpg", asfileobj=False)), 2)[::23]
+    return patches(imread(get_sample_data("grace_hopper.jpg", asfileobj=False)), 2)[::23]
 
 
 def mri_patches():
     with get_sample_data("s1045.ima.gz") as file:
-        return _patches(np.frombuffer(file.read(), "<u2").reshape(256, 256), 4)
+        return patches(np.frombuffer(file.read(), "<u2").reshape(256, 256), 4)
 
 
 def membrane_potential():
     """Windows of six samples from a neuron that fires."""
     path = get_sample_data("membrane.dat", asfileobj=False)
     return np.fromfile(path, "<f4").reshape(-1, 6).astype(float)
+
+
+def statsmodels_table(name):
+    import statsmodels.datasets
+
+    return numbers(getattr(statsmodels.datasets, name).load_pandas().data)
+
+
+def vega_table(name):
+    from vega_datasets import local_data
+
+    return numbers(local_data(name))
+
+
+def numbers(frame):
+    """The complete rows of a data frame's numeric columns."""
+    return frame.select_dtypes("number").dropna(axis=1, how="all").dropna().to_numpy(float)
+
+
+def skimage_patches(name, side):
+    """About 3,000 of an image's patches."""
+    import skimage.data
+
+    rows = patches(getattr(skimage.data, name)(), side)
+    return rows[:: max(len(rows) // 3000, 1)]
 
 
 def titration():
@@ -215,16 +241,23 @@ DESIGN = {
     "Lorenz attractor": lorenz_attractor,
     "5 Student clusters": student_clusters,
     "7 clusters of sizes 0.6^i": lambda: mixture(0.6 ** np.arange(7), 16, 2500, 2, 9, stretch=0.3),
-}
-ASIDE = {
     "NumPy's manual, embedded": numpy_manual,
     "patches of a portrait": portrait_patches,
     "patches of an MRI slice": mri_patches,
-    "coast": lambda: _patches(get_sample_data("topobathy.npz")["topo"], 2),
+    "coast": lambda: patches(get_sample_data("topobathy.npz")["topo"], 2),
     "membrane potential": membrane_potential,
     "titration": titration,
     "4 skewed clusters": skewed_clusters,
     "9 clusters of sizes 1/i": lambda: mixture(1 / np.arange(1, 10), 5, 2000, 3, 12, stretch=0.2),
+    **{
+        f"statsmodels' {name}": partial(statsmodels_table, name)
+        for name in ("cancer", "engel", "grunfeld", "modechoice", "star98")
+    },
+    **{f"vega's {name}": partial(vega_table, name) for name in ("cars", "us-employment")},
+    **{
+        f"scikit-image's {name}": partial(skimage_patches, name, side)
+        for name, side in {"camera": 3, "hubble_deep_field": 2, "page": 4}.items()
+    },
 }
 
 
@@ -243,7 +276,7 @@ def poisons(rows, share=0.08, seed=0):
     rng = np.random.default_rng(seed)
     count, width = round(len(rows) * share / (1 - share)), rows.shape[1]
     mean, sd = rows.mean(axis=0), rows.std(axis=0)
-    variances, axes = np.linalg.eigh(np.cov(rows.T))
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)))
     radius, widest = np.linalg.norm(sd), axes[:, -1] * np.sqrt(variances[-1])
     direction = rng.standard_normal(width)
     direction /= np.linalg.norm(direction)

@@ -4,9 +4,9 @@ import numpy as np
 
 from .frame import estimated_frame, most_removed
 from .groups import Group
-from .judging import Judged, judge
+from .judging import Judged, Verdict, judge
 from .passes import WeightedRows
-from .peeling import peel
+from .peeling import Peeled, peel
 from .reporting import report
 from .result import Estimate
 from .strays import find_strays
@@ -14,6 +14,9 @@ from .table import Table
 
 _FEWEST_ROWS = 10
 _OVERLAP = 1.25  # a cut may take this many times the weight that it took while peeling
+# A group that is too large to be bad is the likeliest only if it adds this many times the variance.
+_TOO_LARGE = 10.0
+_NOTABLE = 0.1  # strays are named once they are this share of what was removed
 
 
 def adaptive_filter(table: Table, contamination: float) -> Estimate:
@@ -21,7 +24,9 @@ def adaptive_filter(table: Table, contamination: float) -> Estimate:
     count, cap = table.usable, most_removed(contamination, table.usable)
     rows = WeightedRows(table, estimated_frame(table.sample, contamination))
     peeled = peel(rows, contamination)
-    doubtful, removed = _remove(rows, judge(peeled, rows.frame.scale), cap)
+    any_group = peeled.groups or peeled.large
+    judged = judge(peeled, rows.excerpt(), rows.frame.scale, contamination) if any_group else []
+    gone, spared, removed = _remove(rows, judged, cap)
     if removed > cap:  # these rows lie too far to be examined, and are too many to be bad
         return report(table, rows.frame, table.usable_weights(), rows.weights(), contamination)
 
@@ -32,14 +37,16 @@ def adaptive_filter(table: Table, contamination: float) -> Estimate:
         strayed = 0.0
     else:
         weights[strays.bad] = 0
-    if doubtful or weights[strays.every].any():
+    if spared or weights[strays.every].any():
         weights = table.per_row()
         for place in table.places():
             weights[place] = sterner[place]
         sterner[strays.every] = 0
-        _thin(rows, _likeliest(doubtful, peeled.largest - removed - strayed))
-    found = report(table, rows.frame, weights, rows.weights(), contamination)
-    if strayed <= 0.1 * (removed + strayed):
+        _thin(rows, _likeliest(spared, peeled.largest, removed + strayed))
+    uncertain = [entry.group for entry in gone if entry.verdict is Verdict.BAD]
+    risk = rows.frame.displacement(_pull(uncertain, peeled))
+    found = report(table, rows.frame, weights, rows.weights(), contamination, risk)
+    if strayed <= _NOTABLE * (removed + strayed):
         return found
     pinned = [table.names[c] if table.names else c for c in rows.frame.pinned]
     note = (
@@ -49,30 +56,35 @@ def adaptive_filter(table: Table, contamination: float) -> Estimate:
     return found._replace(explanation=found.explanation + note, converged=False)
 
 
-def _remove(rows: WeightedRows, judged: list[Judged], cap: float) -> tuple[list[Group], float]:
-    """Start afresh and remove the bad groups. Return the others by bulk, and the weight gone.
+def _remove(
+    rows: WeightedRows, judged: list[Judged], cap: float
+) -> tuple[list[Judged], list[Judged], float]:
+    """Leave only the bad groups off. Return them, the others, and the weight that is gone.
 
-    A bad group is spared if it would pass the cap. It is also spared if it would take a bulkier
-    doubtful group with it: it is then only the inner part of that one.
+    A bad group is spared if it would pass the cap. It is also spared if it would take with it a
+    spared group that adds more variance: it is then only the inner part of that one.
     """
 
-    def gone() -> float:
+    def lost() -> float:
         return rows.table.usable - rows.table.total(rows.weights())
 
+    bad = [entry for entry in judged if entry.verdict is not Verdict.MAY_BE_REAL]
+    spared = [entry for entry in judged if entry.verdict is Verdict.MAY_BE_REAL]
+    if not spared and (removed := lost()) <= cap:
+        return bad, [], removed
     rows.restart()
-    taken: list[Group] = []
-    spared, removed = [entry for entry in judged if not entry.bad], gone()
-    bulkiest = max((entry.bulk for entry in spared), default=-np.inf)
-    for entry in sorted((entry for entry in judged if entry.bad), key=lambda e: e.bulk <= bulkiest):
+    gone: list[Judged] = []
+    removed, most = lost(), max((entry.added for entry in spared), default=-np.inf)
+    for entry in sorted(bad, key=lambda e: e.added <= most):
         _thin(rows, [entry.group])
-        own = np.inf if entry.bulk > bulkiest else _OVERLAP * entry.group.weight + 1
-        if (now := gone()) <= min(cap, removed + own):
-            taken, removed = [*taken, entry.group], now
+        own = np.inf if entry.added > most else _OVERLAP * entry.group.weight + 1
+        if (now := lost()) <= min(cap, removed + own):
+            gone, removed = [*gone, entry], now
         else:
             spared.append(entry)
             rows.restart()
-            _thin(rows, taken)
-    return [entry.group for entry in sorted(spared, key=lambda e: -e.bulk)], removed
+            _thin(rows, [entry.group for entry in gone])
+    return gone, spared, removed
 
 
 def _thin(rows: WeightedRows, groups: list[Group]) -> None:
@@ -82,7 +94,16 @@ def _thin(rows: WeightedRows, groups: list[Group]) -> None:
         rows.thin(features, keep)
 
 
-def _likeliest(doubtful: list[Group], room: float) -> list[Group]:
-    """The first group, and as many of the next as could be bad with it."""
-    fitting = np.cumsum([group.weight for group in doubtful]) <= room
-    return doubtful[: max(int(fitting.sum()), 1)]
+def _likeliest(spared: list[Judged], largest: float, removed: float) -> list[Group]:
+    """The group that stands out most, and as many of the next as could be bad with it."""
+    spared = sorted(
+        spared, key=lambda e: -e.added / (_TOO_LARGE if e.group.weight > largest else 1)
+    )
+    fitting = np.cumsum([entry.group.weight for entry in spared]) <= largest - removed
+    return [entry.group for entry in spared[: max(int(fitting.sum()), 1)]]
+
+
+def _pull(groups: list[Group], peeled: Peeled) -> np.ndarray:
+    """About how far these groups move the mean, in the frame."""
+    start = np.zeros_like(peeled.core.mean)
+    return sum((g.weight * (g.mean - peeled.core.mean) for g in groups), start) / peeled.usable

@@ -16,23 +16,32 @@ class Average(NamedTuple):
     standard_error: np.ndarray
 
 
-def average(table: Table, frame: Frame, weights: np.ndarray) -> Average:
-    """One pass. The frame's centre and scale keep the sums accurate and finite."""
-    total, sums, squares = 0.0, np.zeros(table.width), np.zeros(table.width)
+def averages(table: Table, frame: Frame, *weightings: np.ndarray) -> list[Average]:
+    """One for each `per_row` array, in one pass. The frame keeps the sums accurate and finite."""
+    totals = np.zeros((len(weightings), 1))
+    sums, squares = np.zeros((2, len(weightings), table.width))
     shrink = 0.5 ** table.usable.bit_length()  # exact, and keeps the sums within range
     for place, block in table.blocks():
-        for strip in strips(block):
-            some = weights[place][strip].astype(np.float64)
-            total += some.sum()
-            some *= shrink
-            with np.errstate(over="ignore", invalid="ignore"):
+        weights = np.array([weighting[place] for weighting in weightings], np.float64)
+        totals += weights.sum(axis=1, keepdims=True)
+        weights *= shrink
+        with np.errstate(over="ignore", invalid="ignore"):
+            for strip in strips(block):
                 offsets = block[strip] - frame.centre
-                offsets[some == 0] = 0  # they may be NaN
-                sums += some @ offsets
+                sums += _weighted_sums(weights[:, strip], offsets)
                 offsets /= frame.scale
-                squares += some @ np.square(offsets, out=offsets)
-    count = total or 1.0
+                squares += _weighted_sums(weights[:, strip], np.square(offsets, out=offsets))
+    counts = np.where(totals > 0, totals, 1)
     with np.errstate(over="ignore", invalid="ignore"):
-        step = sums / (count * shrink)
-        variance = np.maximum(squares / (count * shrink) - (step / frame.scale) ** 2, 0)
-        return Average(total, frame.centre + step, frame.scale * np.sqrt(variance / count))
+        steps = sums / (counts * shrink)
+        variances = np.maximum(squares / (counts * shrink) - (steps / frame.scale) ** 2, 0)
+        errors = frame.scale * np.sqrt(variances / counts)
+        return list(map(Average, totals[:, 0].tolist(), frame.centre + steps, errors))
+
+
+def _weighted_sums(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A row without weight adds nothing, even if it is not finite."""
+    sums = weights @ rows
+    if np.isnan(sums).any():
+        return np.array([some[some > 0] @ rows[some > 0] for some in weights])
+    return sums

@@ -16,6 +16,7 @@ _RIDGE = 1e-10
 _FLAT = 1e-11
 # The default filter never removes more than this many times the contamination.
 _CAP = 1.8
+LEAST_KEPT = 0.4  # the share of the rows at which any filter stops
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +98,7 @@ def largest_bad_group(contamination: float, count: float) -> float:
 
 def most_removed(contamination: float, count: float) -> float:
     """The cap on the weight that the default filter removes."""
-    return min(_CAP * contamination, 0.6) * count
+    return min(_CAP * contamination, 1 - LEAST_KEPT) * count
 
 
 def supplied_frame(sample: np.ndarray, covariance: ArrayLike) -> Frame:

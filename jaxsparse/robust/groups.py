@@ -51,6 +51,7 @@ class Group(NamedTuple):
         cut: What removes it.
         outline: Its shape along its feature.
         weight, mean, variance: Of its rows that no earlier group took, in the frame's columns.
+        excerpt: The weight that it takes from each row of the table's excerpt.
     """
 
     cut: Cut
@@ -58,6 +59,7 @@ class Group(NamedTuple):
     weight: float
     mean: np.ndarray
     variance: np.ndarray
+    excerpt: np.ndarray
 
 
 def outline(mass: np.ndarray, keep: np.ndarray) -> Outline:

@@ -1,134 +1,181 @@
 """Which of the groups that stand out are bad rows, and which may be real.
 
-Standing out is not enough: the sevens among digits do, and so does the knee of a curve. Since no
-more than the contamination can be bad, whatever stands out beyond that share is real, and sets a
-precedent that a bad group must outdo. By how much depends on its shape. A real group is a piece of
-the table, and so narrower than the table, or else a tail, and so wider. It is neither one point nor
-a displaced copy of the whole.
+Standing out is not enough: the sevens among digits do, and so does the knee of a curve. A group is
+bad only if it lies farther from the rest than a real group of its shape can. No real group is one
+point, or a displaced copy of the whole table, so those need only lie outside. A cluster among
+clusters, or a tail, may lie far out, and a piece of a curve, which `seams` recognises, anywhere.
+A table that is otherwise normal has no real groups.
 
-A group's bulk is the variance that it adds, over that of the core's widest direction. The
-thresholds lie between what real groups and poison reach in the studies of bench/real_tables.py.
+How far is measured twice. A group's clearance, in its `Outline`, is along its own direction. Its
+bulk is the variance that it adds, over that of the rest's widest direction.
+
+No more than the contamination can be bad, so whatever stands out beyond that share is real: it
+counts among the rest, and sets a precedent. The limits lie between what real groups and poison
+reach in the studies of bench/real_tables.py.
 """
 
+import enum
 from typing import NamedTuple
 
 import numpy as np
 
 from .groups import Group
-from .passes import Moments
+from .humps import is_lumpy, is_normal
+from .passes import Excerpt
 from .peeling import Peeled
+from .seams import has_seam
 
-# Shapes, by a group's standard deviation over the core's. A piece may be narrow in one column only.
-_POINT, _PIECE = 0.5, 0.78
-_NARROWER, _WIDER = 0.87, 1.4
-# In the group's own standard deviations from the core: a tail trails off, and a point stands alone.
-_TRAILING, _ALONE, _ALONE_AMONG_CLUSTERS = 6.5, 20.0, 25.0
-# A piece lies at one end of some column: so many of the core's sds away, and standard errors.
-_AT_ONE_END, _SURELY = 1.2, 3.5
+# Shapes, by a group's standard deviation over the rest's: along its direction for a point, in some
+# column for a cluster, and over all columns for a wide group.
+_POINT, _CLUSTER, _WIDE = 0.55, 0.8, 1.4
+_COPY = 0.1  # the root mean square of that ratio's logarithm, over the columns
+_CHANCE, _COPY_CHANCE = 3.0, 4.0  # standard errors: of such a ratio, and of that mean square
+_ALONE = 22.0  # a point lies this many of its own standard deviations away
+_TRAILING, _TRAILING_IF_WIDE = 1.4, 2.0  # a tail has less clearance than this
 
-# Bulks: too little to matter, more than real groups have, and more than any curve's end has.
-_SLIGHT, _GROSS, _ABSURD = 0.3, 3.0, 4000.0
-# By what factor a bulk must outdo the precedent. Each stretch of a heavy tail dwarfs the next.
-_OUTWEIGHS, _DWARFS = 1.5, 10.0
-# Clearances: just past the core's edge, and what a cluster among clusters can have.
-_OUTSIDE, _OF_A_CLUSTER = 1.2, 10.0
-_CLEAR = 2.0  # times the clearance that real groups have
-_POWER_STEPS = 20
+_OUTSIDE = 1.1  # the most clearance, and the most bulk, for a point or a copy
+_AMONG_CLUSTERS = 20.0  # the most clearance for a cluster among clusters
+_BULK, _TAIL_BULK, _ABSURD = 1.5, 12.0, 300.0  # the most for a group, a tail, and anything at all
+_CLEARER, _HEAVIER = 2.2, 1.5  # by these factors a real group may outdo the precedents
+# Columns that are mostly blank, as at the edge of an image, give real groups this much more bulk
+# once all columns are standardised.
+_STANDARDISED = 10.0
+_FEW_ROWS = 2.0  # chance leaves wider gaps before few rows: for so many, the limits are squared
+_SURPLUS = 1.2  # times the contamination: a larger group is real, unless it is certainly bad
+_POWER_STEPS = 8
+_TINY = 1e-150
+
+
+class Verdict(enum.Enum):
+    """A group is `CERTAINLY_BAD` only for an absurd bulk, or in an otherwise normal table."""
+
+    MAY_BE_REAL = enum.auto()
+    BAD = enum.auto()
+    CERTAINLY_BAD = enum.auto()
 
 
 class Judged(NamedTuple):
-    """A group with its `bulk`, and whether it is `bad`."""
+    """A group, the variance that it has `added` to the standardised core's, and the `verdict`."""
 
     group: Group
-    bulk: float
-    bad: bool
+    added: float
+    verdict: Verdict
 
 
-class _Reach(NamedTuple):
-    """How far a group stands out.
+class _Setting(NamedTuple):
+    """What a table is like apart from any one group.
 
     Attributes:
-        bulk: The less of its bulks in standardised columns and in their own units. Columns that are
-            mostly blank, as at the edge of an image, give real groups much of the former.
-        standard_bulk: The former alone.
-        clearance: As in its outline.
+        normal: Whether its core is normal, and no real group stands out.
+        lumpy: Whether its core has several humps.
+        clearance, added: The precedents: what its real groups reach.
+        usable: The number of its usable rows.
+        heaviest: The most weight that a group may have to be merely `BAD`.
+        scale: Its frame's, up to a factor.
     """
 
-    bulk: float
-    standard_bulk: float
+    normal: bool
+    lumpy: bool
     clearance: float
+    added: float
+    usable: int
+    heaviest: float
+    scale: np.ndarray
 
 
-def judge(peeled: Peeled, scale: np.ndarray) -> list[Judged]:
-    """Judge every group, in the order of peeling. `scale` is the frame's."""
-    groups, core = peeled.groups + peeled.large, peeled.core
-    if not groups:
-        return []
-    standard = _bulks(groups, core, 1 / np.sqrt(np.maximum(np.diag(core.scatter), 1)))
-    bulks = np.minimum(standard, _bulks(groups, core, scale / scale.max()))
-    measures = bulks, standard, np.array([group.outline.clearance for group in groups])
-    weights = np.array([group.weight for group in groups])
-    real = _Reach(*(_reached(values, weights, peeled.largest) for values in measures))
-    reaches = map(_Reach._make, np.transpose(measures).tolist())
-    return [
-        Judged(group, own.bulk, index < len(peeled.groups) and _is_bad(group, own, real, peeled))
-        for index, (group, own) in enumerate(zip(groups, reaches, strict=True))
-    ]
+class _Rest:
+    """The rows that a group is compared with, as `weights` on the `rows` of the excerpt."""
+
+    def __init__(self, rows: np.ndarray, weights: np.ndarray) -> None:
+        self.rows, self.weights = rows, weights
+        shares = weights / max(weights.sum(), _TINY)
+        self.mean = shares @ rows
+        self._offsets = (rows - self.mean) * np.sqrt(shares)[:, None]
+        self._squares = self._offsets**2
+        self.variance = self._squares.sum(axis=0)
+
+    def widest(self, factors: np.ndarray) -> float:
+        """The covariance's top eigenvalue, with each column times its factor."""
+        direction = factors * self._offsets[np.argmax(self._squares @ factors**2)]
+        for _ in range(_POWER_STEPS):
+            direction /= max(np.linalg.norm(direction), _TINY)
+            direction = factors * (self._offsets @ (factors * direction) @ self._offsets)
+        return max(float(np.linalg.norm(direction)), _TINY)
 
 
-def _is_bad(group: Group, own: _Reach, real: _Reach, peeled: Peeled) -> bool:
-    shape, piece = group.outline, _is_confined(group, peeled.core)
-    trailing = not shape.two_sided and shape.separation < _TRAILING * shape.spread
-    if piece and trailing and own.bulk < _ABSURD:  # the end of a curve
-        return False
-
-    width = np.sqrt(group.variance.sum() / max(np.trace(peeled.core.scatter), 1e-150))
-    piece = piece or width < _NARROWER
-    # Fewer rows than columns can be fitted a direction, so the top of any heavy tail is a group.
-    tail = width > _WIDER and group.weight < len(group.mean)
-    outweighs = own.bulk > (_DWARFS if tail else _OUTWEIGHS) * real.bulk
-    gross = outweighs and own.bulk > _GROSS
-    gross_in_a_column = own.standard_bulk > _DWARFS * max(real.standard_bulk, 1)
-    # Clusters that are too large to peel off set no precedent, but leave the core lumpy.
-    usual = max(real.clearance, _OF_A_CLUSTER if piece and peeled.lumpy else _OUTSIDE)
-    clear = own.clearance > _CLEAR * usual
-
-    alone = shape.separation > (_ALONE_AMONG_CLUSTERS if peeled.lumpy else _ALONE) * shape.spread
-    point = alone and shape.spread < _POINT and own.clearance > 1
-    copy = not piece and width < _WIDER and own.clearance > _OUTSIDE
-    displaced = copy and outweighs and own.bulk > _SLIGHT
-    # A table that is otherwise normal has no real groups.
-    lone = peeled.normal and real.clearance == 0 and shape.spread < _WIDER
-    return bool(gross or gross_in_a_column or clear or point or displaced or lone)
-
-
-def _is_confined(group: Group, core: Moments) -> bool:
-    """To one end of some column."""
-    sd, weight = np.sqrt(np.abs(np.diag(core.scatter))), group.weight
-    at_an_end = np.abs(group.mean - core.mean) > max(_AT_ONE_END, _SURELY / weight**0.5) * sd
-    # A few rows can be narrow by chance.
-    narrow = max(min(np.exp(-_SURELY / np.sqrt(2 * weight)), _PIECE), _POINT) * sd
-    return bool(np.any(at_an_end & (group.variance < narrow**2)))
-
-
-def _reached(values: np.ndarray, weights: np.ndarray, largest: float) -> float:
-    """The highest value that more than `largest` weight reaches, so that real rows have it."""
-    order = np.argsort(-values)
-    return float(values[order][np.cumsum(weights[order]) > largest].max(initial=0))
-
-
-def _bulks(groups: list[Group], core: Moments, factors: np.ndarray) -> np.ndarray:
-    """By each group's offset and its spread beyond the core's, with each column times a factor."""
+def judge(
+    peeled: Peeled, excerpt: Excerpt, scale: np.ndarray, contamination: float
+) -> list[Judged]:
+    """Judge each group against all nearer or real rows. `scale` is the frame's."""
+    groups, core, largest = peeled.groups + peeled.large, peeled.core, peeled.largest
     weights = np.array([group.weight for group in groups])
     squares = np.array([(group.mean - core.mean) ** 2 + group.variance for group in groups])
-    added = (squares - np.diag(core.scatter)) @ factors**2
-    return weights / (weights + core.total) * added / _widest(core, factors)
+    distances = squares @ (1 / np.maximum(np.diag(core.scatter), 1))
+    added = weights * distances
+
+    def reached(values: np.ndarray) -> float:
+        """The highest value that more weight reaches than could be bad."""
+        order = np.argsort(-values)
+        return float(values[order][np.cumsum(weights[order]) > largest].max(initial=0))
+
+    clearance = reached(np.array([group.outline.clearance for group in groups]))
+    setting = _Setting(
+        normal=clearance == 0 and is_normal(peeled.histograms),
+        lumpy=is_lumpy(peeled.histograms),
+        clearance=clearance,
+        added=reached(added),
+        usable=peeled.usable,
+        heaviest=_SURPLUS * contamination * peeled.usable + 1,
+        scale=scale / scale.max(),
+    )
+    removable = (weights <= largest) & (np.arange(len(groups)) < len(peeled.groups))
+    outermost = removable & (distances > reached(distances))
+    taken = np.array([group.excerpt for group in groups])
+
+    def verdict(index: int) -> Verdict:
+        if not removable[index]:
+            return Verdict.MAY_BE_REAL
+        apart = outermost & (distances > distances[index])
+        apart[index] = True
+        rest = _Rest(excerpt.rows, np.maximum(excerpt.weights - apart @ taken, 0))
+        return _verdict(groups[index], added[index], rest, setting)
+
+    return [Judged(group, added[index], verdict(index)) for index, group in enumerate(groups)]
 
 
-def _widest(core: Moments, factors: np.ndarray) -> float:
-    """The core's top eigenvalue, with each column times its factor."""
-    scatter = core.scatter * np.outer(factors, factors)
-    direction = scatter[np.argmax(np.einsum("ij,ij->i", scatter, scatter))]
-    for _ in range(_POWER_STEPS):
-        direction = scatter @ (direction / max(np.linalg.norm(direction), 1e-150))
-    return max(float(np.linalg.norm(direction)), 1e-150)
+def _verdict(group: Group, added: float, rest: _Rest, setting: _Setting) -> Verdict:
+    excess = (group.mean - rest.mean) ** 2 + group.variance - rest.variance
+    in_own_units, standardised = (
+        max(group.weight / setting.usable * excess @ factors**2, 0) / rest.widest(factors)
+        for factors in (setting.scale, 1 / np.sqrt(np.maximum(rest.variance, 1)))
+    )
+    if min(in_own_units, standardised) > _ABSURD:
+        return Verdict.CERTAINLY_BAD
+
+    outline, root = group.outline, 1 / (1 + _FEW_ROWS / group.weight)
+    clearance = outline.clearance**root
+    bulk = max(in_own_units, standardised / _STANDARDISED) ** root
+    ratios = np.log((group.variance + _TINY) / (rest.variance + _TINY)) / 2
+    error = 1 / np.sqrt(2 * group.weight)  # of each of those, in normal rows
+    point = outline.spread < _POINT and outline.separation > _ALONE * outline.spread
+    by_chance = error**2 * (1 + _COPY_CHANCE * np.sqrt(2 / len(ratios)))  # as a chi-square
+    copy = np.mean(ratios**2) < _COPY**2 + by_chance and _CHANCE * error < 1
+    cluster = setting.lumpy and ratios.min() + _CHANCE * error < np.log(_CLUSTER)
+    wide = group.variance.sum() > _WIDE**2 * rest.variance.sum()
+    tail = clearance < (_TRAILING_IF_WIDE if wide else _TRAILING)
+    if point or copy:
+        most_clearance = most_bulk = _OUTSIDE
+    else:
+        most_clearance = _AMONG_CLUSTERS if cluster else _CLEARER * max(setting.clearance, _OUTSIDE)
+        most_bulk = _TAIL_BULK if tail else _BULK
+    too_far = clearance > most_clearance or (bulk > most_bulk and added > _HEAVIER * setting.added)
+
+    if setting.normal and outline.spread < _WIDE:
+        verdict = Verdict.CERTAINLY_BAD
+    elif too_far and group.weight <= setting.heaviest:
+        verdict = Verdict.BAD
+    else:
+        return Verdict.MAY_BE_REAL
+    inside = group.excerpt > 0.5
+    piece = not copy and has_seam(rest.rows[inside], rest.rows[(rest.weights > 0.5) & ~inside])
+    return Verdict.MAY_BE_REAL if piece else verdict

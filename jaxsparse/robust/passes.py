@@ -20,6 +20,7 @@ from .table import Table, strips
 
 # Squares of anything larger could overflow float32 when a block is added up.
 _FARTHEST = 1e15
+_EXCERPT_ROWS, _EXCERPT_VALUES = 2**11, 2**16  # an excerpt has whichever is more
 
 
 class Moments(NamedTuple):
@@ -30,13 +31,27 @@ class Moments(NamedTuple):
     scatter: np.ndarray
 
 
+class Excerpt(NamedTuple):
+    """Evenly spaced `rows` in the frame, on the host, with their first `weights`."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+
+
 @dataclasses.dataclass
 class Loss:
-    """The `total` weight that a thinning took, and each column's `sums` and `squares` by it."""
+    """The weight that a thinning took.
+
+    Attributes:
+        total: Its sum.
+        sums, squares: Of each column, by that weight.
+        excerpt: For each block, the weight that its rows in the excerpt lost.
+    """
 
     total: float
     sums: np.ndarray
     squares: np.ndarray
+    excerpt: list[np.ndarray]
 
 
 def _spread(block: Block, *shared: object, kernel: Callable[..., object]) -> object:
@@ -76,6 +91,9 @@ class WeightedRows:
         self._near: list[np.ndarray] = []  # each block's first weights, as packed bits
         self._resident: list[tuple[np.ndarray, jax.Array]] | None = None
         self._waiting: list[Callable[[Block], Block]] = []
+        # Odd, so that it seldom keeps time with rows that take turns.
+        self._stride = table.count // max(_EXCERPT_ROWS, _EXCERPT_VALUES // frame.width) | 1
+        self._excerpt: list[Excerpt] = []
 
     def thin(self, features: View, keep: np.ndarray) -> None:
         """Multiply each weight by the least entry of `keep` among its features' bins."""
@@ -84,7 +102,7 @@ class WeightedRows:
     def thin_and_measure(self, features: View, keep: np.ndarray) -> Loss:
         """The same, returning a record that the next pass fills."""
         thinning, width = self._thinning(features, keep), self.frame.width
-        loss = Loss(0.0, np.zeros(width), np.zeros(width))
+        loss = Loss(0.0, np.zeros(width), np.zeros(width), [])
 
         def step(block: Block) -> Block:
             thinned = thinning(block)
@@ -93,6 +111,7 @@ class WeightedRows:
             loss.total += float(lost.sum(dtype=np.float64))
             loss.sums += _added(sums)[:width]
             loss.squares += _added(squares)[:width]
+            loss.excerpt.append(lost[:: self._stride].copy())
             return thinned
 
         self._waiting.append(step)
@@ -117,6 +136,12 @@ class WeightedRows:
             for _ in self._blocks():
                 pass
         return self._weights
+
+    def excerpt(self) -> Excerpt:
+        """In float64. It is taken during the first pass."""
+        return Excerpt(
+            *(np.concatenate(part, dtype=float) for part in zip(*self._excerpt, strict=True))
+        )
 
     def moments(self) -> Moments:
         width = self.frame.width
@@ -182,14 +207,16 @@ class WeightedRows:
             order = np.argsort(ranks)
             for strip in strips(block):
                 some = order[strip]
-                z = self.frame.enter(block[some], ranks[some])
+                z = self.frame.enter(block.take(some, axis=0), ranks[some])
                 with np.errstate(over="ignore"):
-                    near[some] = np.einsum("ij,ij->i", z, z) <= self._radius**2
-                z[~near[some]] = 0
-                rows[strip, : self.frame.width] = z
+                    near[strip] = np.einsum("ij,ij->i", z, z) <= self._radius**2
+                    rows[strip, : self.frame.width] = z
+            rows[np.flatnonzero(~near)] = 0
             if self._resident is None:  # the first pass
-                self._weights[place] = near
-                self._near.append(np.packbits(near))
+                self._weights[place.start + order] = near
+                self._near.append(np.packbits(self._weights[place] > 0))
+                spaced = rows[:, : self.frame.width], self._padded(near)
+                self._excerpt.append(Excerpt(*(part[:: self._stride].copy() for part in spaced)))
             with programs.own_settings():
                 loaded = place.start + order, jax.device_put(rows, local_rows())
             if fits:

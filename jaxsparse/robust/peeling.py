@@ -10,13 +10,12 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
 from jaxsparse.kernels.filtering import View
 
-from .frame import core_share, largest_bad_group
+from .frame import LEAST_KEPT, core_share, largest_bad_group
 from .groups import Cut, Group, Outline, outline
-from .histograms import CENTRES, EDGES, Histograms
+from .histograms import CENTRES, Histograms
 from .mixtures import find_shoulders
 from .passes import Loss, Moments, WeightedRows, view
 from .tails import Tails, cut, find_tails
@@ -31,9 +30,10 @@ _SPLITS_TRIED = 4
 _SPLIT = 0.66  # of the variance: halving a normal law explains 2/π of it
 _WELL_CLEAR = 1.3  # a cut with this clearance costs next to no good rows
 _BALANCED = 3.0  # standard errors
-# A dip is this share of its rim, less so many standard errors; a rim holds this much weight.
-_DIP, _DIP_ERRORS, _RIM = 0.8, 4.0, 0.03
-_DIP_EDGES = np.linspace(-3, 3, 16)  # in standard deviations
+_RELATED = 0.25  # the cosine beyond which two projections show much the same rows
+_RIDGE = 1e-5  # of the top eigenvalue: about what float32 resolves
+_BY_DISTANCE = 4.0  # a cut by distance costs good rows in every direction, so it must be clearer
+_FAINTER = 10.0  # an excess this much fainter than a cut's may be the same rows
 
 
 class Peeled(NamedTuple):
@@ -43,30 +43,30 @@ class Peeled(NamedTuple):
         groups: Those that came off, in order.
         large: Groups that stand out too, but are too large to be all bad rows, or lie too deep.
         core: The moments of what is left.
-        normal: Whether every projection of the core fits a normal law.
-        lumpy: Whether some projection of the core has two humps.
+        histograms: Those of the core's projections, and last of its distances.
+        usable: The number of usable rows.
         largest: The weight of the largest group that could be all bad rows.
     """
 
     groups: list[Group]
     large: list[Group]
     core: Moments
-    normal: bool
-    lumpy: bool
+    histograms: Histograms
+    usable: int
     largest: float
 
 
 class _Suspects(NamedTuple):
     scoring: View
     features: View
-    related: np.ndarray  # which pairs of projections show much the same rows
+    related: np.ndarray  # for each pair of projections
 
 
 def peel(rows: WeightedRows, contamination: float) -> Peeled:
     """Thin `rows` until nothing stands out, or far more is gone than could be bad."""
     count, width = rows.table.usable, rows.frame.width
     largest = largest_bad_group(contamination, count)
-    least = max(1 - _DEPTH * contamination, 0.4) * count
+    least = max(1 - _DEPTH * contamination, LEAST_KEPT) * count
     groups: list[Group] = []
     core = rows.moments()
     for rounds in range(_MAX_ROUNDS + 1):
@@ -85,9 +85,7 @@ def peel(rows: WeightedRows, contamination: float) -> Peeled:
         groups += _groups(taken)
     taken = _take(rows, suspects, histograms, large | cuts | _clearest_split(histograms, largest))
     rows.weights()  # the pass that measures them
-    return Peeled(
-        groups, _groups(taken), core, _is_normal(histograms), _has_dip(histograms), largest
-    )
+    return Peeled(groups, _groups(taken), core, histograms, count, largest)
 
 
 def _take(
@@ -113,7 +111,9 @@ def _groups(taken: list[tuple[Cut, Outline, Loss]]) -> list[Group]:
         if loss.total > 0:
             mean = loss.sums / loss.total
             variance = np.maximum(loss.squares / loss.total - mean**2, 0)
-            groups.append(Group(one, shape, loss.total, mean, variance))
+            groups.append(
+                Group(one, shape, loss.total, mean, variance, np.concatenate(loss.excerpt))
+            )
     return groups
 
 
@@ -125,7 +125,7 @@ def _find_suspects(
     values, vectors = np.linalg.eigh(scatter)
     values = np.maximum(values, 0)
     # The ridge keeps out what float32, or a short sample, cannot resolve.
-    ridged = values + 1e-5 * max(values[-1], 1) + (2 * width / max(total, 1)) ** 2 * values.mean()
+    ridged = values + _RIDGE * max(values[-1], 1) + (2 * width / max(total, 1)) ** 2 * values.mean()
     whiten = vectors / np.sqrt(ridged)
     typical = np.sqrt(np.sum(values / ridged))
     scoring = view(mean, whiten)
@@ -143,7 +143,7 @@ def _find_suspects(
         if turn == 0:
             starts[:, -1] = turned[:, -1] = pulled[:, -1]
     both = np.column_stack([starts, turned])
-    return _Suspects(scoring, view(mean, whiten @ both, typical), np.abs(both.T @ both) > 0.25)
+    return _Suspects(scoring, view(mean, whiten @ both, typical), np.abs(both.T @ both) > _RELATED)
 
 
 def _unit(columns: np.ndarray) -> np.ndarray:
@@ -162,7 +162,7 @@ def _find_cuts(
     shoulder_energy, shoulder_factors = find_shoulders(histograms, largest)
     clarity = np.maximum(tails.energy.max(axis=1), shoulder_energy)
     distance = len(clarity) - 1
-    clarity[distance] /= 4  # a cut by distance costs good rows in every direction, not in one
+    clarity[distance] /= _BY_DISTANCE
 
     def factors(feature: int) -> np.ndarray | None:
         if shoulder_energy[feature] > floor:
@@ -189,8 +189,7 @@ def _find_cuts(
             large[feature] = keep
         else:
             cuts[feature] = keep
-            # Far fainter excesses may be these same rows: they wait for the next round.
-            floor = max(floor, clarity[feature] / 10)
+            floor = max(floor, clarity[feature] / _FAINTER)  # those wait for the next round
         if feature == distance:  # related to every projection
             break
         covered[:distance] |= related[feature]
@@ -229,23 +228,3 @@ def _clearest_split(histograms: Histograms, least: float) -> dict[int, np.ndarra
             if shape.isolated and shape.separation > best:
                 best, clearest = shape.separation, {feature: keep}
     return clearest
-
-
-def _has_dip(histograms: Histograms) -> bool:
-    """Whether a cell of some projection holds clearly less than a cell on either side of it."""
-    cells = np.diff(histograms.below(np.tile(_DIP_EDGES, (len(histograms.mass), 1))))[:-1]
-    left = np.maximum.accumulate(cells, axis=1)
-    right = np.maximum.accumulate(cells[:, ::-1], axis=1)[:, ::-1]
-    rim = np.minimum(left, right)
-    low = cells + _DIP_ERRORS * np.sqrt(rim) < _DIP * rim
-    return bool(np.any(low & (rim > _RIM * histograms.total[0])))
-
-
-def _is_normal(histograms: Histograms) -> bool:
-    """By the Kolmogorov distance that a search finds in normal rows. Few rows prove nothing."""
-    total = max(histograms.total[0], 1)
-    sd = np.sqrt(histograms.mass[:-1] @ CENTRES**2 / total)
-    varies = sd > 0.1  # the ridge leaves next to nothing of a constant direction
-    normal = ndtr(EDGES / sd[varies, None])
-    misfit = np.abs(histograms.cumulative[:-1][varies] / total - normal).max(initial=0)
-    return bool(misfit < min(0.005 + 2.3 / np.sqrt(total), 0.14))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import norm
 
-from .averages import Average, average
+from .averages import Average, averages
 from .frame import Frame, largest_bad_group
 from .result import Estimate
 from .table import Table
@@ -14,41 +14,53 @@ _COLUMN_ERRORS = 4.0
 
 
 def report(
-    table: Table, frame: Frame, weights: np.ndarray, sterner: np.ndarray, contamination: float
+    table: Table,
+    frame: Frame,
+    weights: np.ndarray,
+    sterner: np.ndarray,
+    contamination: float,
+    risk: np.ndarray | None = None,
 ) -> Estimate:
-    """Average by `weights`. `sterner` also leaves out the doubtful rows, or is the same array."""
-    count, kept = table.usable, average(table, frame, weights)
-    story = "No row was removed."
+    """Average by `weights`. `sterner` also leaves out the doubtful rows.
+
+    `risk` is how far the mean was moved by removing rows that are not certain to be bad.
+    """
+    count, largest = table.usable, largest_bad_group(contamination, table.usable)
+    everything = weights if table.total(weights) == count else table.usable_weights()
+    kept, other, plain = averages(table, frame, weights, sterner, everything)
+    errors = np.fmin(kept.standard_error, other.standard_error)
+
+    def matters(step: np.ndarray) -> bool:
+        return not (_norm(step) <= _norm(errors) and np.all(abs(step) <= _COLUMN_ERRORS * errors))
+
+    story, converged = "No row was removed.", True
     if kept.total < count:
-        moved = average(table, frame, table.usable_weights()).mean - kept.mean
         story = (
-            f"Removed {1 - kept.total / count:.1%} of the weight, as unlike the other rows. "
-            f"If those rows are real, the mean is off by {_length(moved, kept)}."
+            f"Removed {_percent(1 - kept.total / count)} of the weight, as unlike the other rows. "
+            f"If those rows are real, the mean is off by {_length(plain.mean - kept.mean, kept)}."
         )
-    explained = bool(count - kept.total <= largest_bad_group(contamination, count))
-    if not explained:
-        story += f" That is more than contamination={contamination:g} explains."
-    other = kept if sterner is weights else average(table, frame, sterner)
+    if risk is not None and risk.any() and matters(risk):
+        story += " That cannot be ruled out: real tables have odd groups too."
+        converged = False
+    if count - kept.total > largest:
+        story += f" More was removed than contamination={contamination:g} explains."
+        converged = False
     doubted, shift = kept.total - other.total, other.mean - kept.mean
     if doubted <= 0:
-        return Estimate(kept.mean, f"{story} Nothing else stands out.", explained, weights)
+        return Estimate(kept.mean, f"{story} Nothing else stands out.", converged, weights)
 
-    story += f" Kept {doubted / count:.1%} that stand out, but "
-    if doubted > largest_bad_group(contamination, count):
+    story += f" Kept {_percent(doubted / count)} that stand out, but "
+    if doubted > largest:
         story += f"are more than contamination={contamination:g} allows to be bad."
     else:
         story += "cannot be told from a real cluster or tail."
     story += f" Without them the mean would move by {_length(shift, other)}: that step is `shift`."
-    errors = np.fmin(kept.standard_error, other.standard_error)
-    settled = _norm(shift) <= _norm(errors) and np.all(np.abs(shift) <= _COLUMN_ERRORS * errors)
-    return Estimate(
-        kept.mean,
-        story,
-        explained and bool(settled),
-        weights,
-        doubtful=doubted / count,
-        shift=shift,
-    )
+    converged = converged and not matters(shift)
+    return Estimate(kept.mean, story, converged, weights, doubtful=doubted / count, shift=shift)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 
 def _length(step: np.ndarray, of: Average) -> str:

@@ -27,8 +27,8 @@ class RobustMean:
 
     Attributes:
         mean: One float64 per column.
-        converged: False when the data does not fit what the method assumes, so that `mean`
-            should not be trusted until `explanation` has been read.
+        converged: False when the data does not fit what the method assumes, or when `mean` rests
+            on a decision about rows that could be real or bad. Read `explanation` then.
         explanation: What happened, and what to try if it went wrong.
         method: The method that ran.
         count: The number of rows read.

@@ -8,8 +8,8 @@ eigenvalue is larger than sampling explains.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .averages import average
-from .frame import supplied_frame
+from .averages import averages
+from .frame import LEAST_KEPT, supplied_frame
 from .histograms import EDGES, Histograms
 from .passes import WeightedRows, view
 from .result import Estimate
@@ -26,7 +26,7 @@ def spectral_filter(table: Table, contamination: float, covariance: ArrayLike) -
         frame = frame.spanning(table.columns())
     radius = (1 + 2 * contamination) * np.sqrt(width) + np.sqrt(2 * np.log(count)) + 1
     rows = WeightedRows(table, frame, radius)
-    least = max(1 - 2 * contamination, 0.4) * count
+    least = max(1 - 2 * contamination, LEAST_KEPT) * count
     first_offenders = None
     for rounds in range(_MAX_ROUNDS + 1):
         total, mean, scatter = rows.moments()
@@ -47,7 +47,7 @@ def spectral_filter(table: Table, contamination: float, covariance: ArrayLike) -
         scores = view(centre, np.empty((frame.width, 0)))
         rows.thin(scores, _soft_cut(rows.histograms(scores), contamination * count / 2))
 
-    estimate = average(table, frame, rows.weights()).mean
+    estimate = averages(table, frame, rows.weights())[0].mean
     if first_offenders is not None:
         # Bad rows too near to stand out still pull a mean; they pull a median less.
         estimate += frame.displacement(_to_median(rows, mean, first_offenders))

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from jaxsparse import checks, programs
-from jaxsparse.sources import ReadOptions, open_source
+from jaxsparse.sources import ReadOptions, Source, open_source
 from jaxsparse.stream.devices import on_host
 
 from .chance import own_rng, row_hashes
@@ -42,10 +42,10 @@ class Table:
         memory: The bytes that one copy of the data may take.
     """
 
-    def __init__(self, data: Any, options: ReadOptions | None, memory: int | None) -> None:
+    def __init__(self, data: Source, options: ReadOptions | None, memory: int | None) -> None:
         in_memory = isinstance(data, np.ndarray) and not isinstance(data, np.memmap)
         if memory is None:
-            memory = max(DEFAULT_MEMORY, 8 * data.size if in_memory else 0)
+            memory = max(DEFAULT_MEMORY, 8 * cast(np.ndarray, data).size if in_memory else 0)
         self.memory = checks.whole_number("memory", memory, 0)
         self._source = open_source(data, options, rows=True)
         self._held: list[np.ndarray] | None = None
@@ -269,6 +269,8 @@ def _dense(batch: Any, rows: slice) -> np.ndarray:
         return batch[rows].toarray()
     if isinstance(batch, np.ma.MaskedArray):
         return np.ma.filled(batch[rows].astype(np.float64), np.nan)
+    if isinstance(batch, np.ndarray):
+        return np.asarray(batch)[rows]
     # Without x64, slicing a 64-bit array on a device would narrow it.
     with programs.own_settings(x64=batch.dtype.itemsize == 8):
         return np.asarray(batch)[rows] if on_host(batch) else np.asarray(batch[rows])

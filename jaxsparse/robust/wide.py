@@ -18,7 +18,7 @@ from .result import Estimate
 from .table import Table
 
 _FEWEST_ROWS = 3
-_APART = 4.0  # times the usual squared distance
+_APART, _ABSURD = 4.0, 1000.0  # times the usual squared distance: doubtful, and certainly bad
 _FARTHEST = 1e15  # in units of a typical row's largest entry; squared distances then fit in float32
 
 
@@ -44,7 +44,9 @@ def wide_filter(table: Table, contamination: float) -> Estimate:
     weights, sterner = table.usable_weights(), table.usable_weights()
     weights[weights > 0], sterner[sterner > 0] = ~bad, ~suspect
     frame = Frame(centre, np.full(table.width, unit))
-    return report(table, frame, weights, sterner if suspect.any() else weights, contamination)
+    uncertain = bad & (to_majority < _ABSURD * np.median(to_majority))
+    risk = frame.displacement(rows[uncertain].sum(axis=0) / count)
+    return report(table, frame, weights, sterner, contamination, risk)
 
 
 def _judge(distances: jax.Array, most: int) -> tuple[jax.Array, jax.Array]:

@@ -65,7 +65,8 @@ def test_bad_rows_at_many_scales_and_in_many_directions(covariance):
     rows[300:900] += np.repeat(3 * rng.normal(size=(6, 16)), 100, axis=0)
     rows[np.arange(900, 1000), rng.integers(16, size=100)] = -9999
     result = robust_mean(rows, covariance=covariance)
-    assert result.converged
+    # Without a covariance, several clusters near a normal table could be real.
+    assert result.converged or (covariance is None and "cannot be ruled out" in result.explanation)
     assert np.linalg.norm(result.mean - rows[1000:].mean(axis=0)) < 0.03
 
 
@@ -132,6 +133,15 @@ def test_rare_values_in_a_constant_column_are_removed_and_reported():
     assert "constant columns [3]" in result.explanation
     # As the explanation advises:
     assert robust_mean(rows, 0.02).mean[3] == pytest.approx(rows[:, 3].mean())
+
+
+def test_rare_payments_are_kept_and_reported():
+    rows = normal()
+    rows[:, 3] = 0
+    rows[::20, 3] = np.random.default_rng(1).lognormal(8, 0.7, 500)
+    result = robust_mean(rows)
+    assert (result.removed, result.converged) == (0, False)
+    assert result.doubtful == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize("covariance", [0.5, 1e-6])

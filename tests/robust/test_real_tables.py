@@ -14,8 +14,12 @@ from jaxsparse import robust_mean
 from tests.robust.columns import CLEAN
 
 TABLES = tables.DESIGN
-SLOW = "SciPy", "scikit-learn", "token", "patches"
-QUICK = [name for name in TABLES if not name.startswith(SLOW)]
+QUICK = [
+    *("digits", "breast cancer", "iris", "wine", "Python's manual, embedded", "share prices"),
+    *("rectifier", "titration", "Swiss roll", "spiral", "resonance", "membrane potential"),
+    *("12 clusters of sizes 1/i", "3 clusters, the least 8%", "6 stretched clusters"),
+    "5 Student clusters",
+]
 
 
 @functools.cache
@@ -96,6 +100,40 @@ def test_clean_random_curves_are_left_alone():
             assert error(result.mean, rows) < (1.5 if few else 1), name
 
 
+@pytest.mark.parametrize("width", [2, 8])
+def test_a_fault_is_told_from_a_jump_by_its_seam(width):
+    """The same rows, first at the end of the column that drives them, then spread along it."""
+    rng = np.random.default_rng(0)
+    rows = np.c_[np.linspace(0, 1, 1000), rng.normal(0, 0.02, (1000, width - 1))]
+    rows[-70:, 1:] += 1
+    jump = robust_mean(rows)
+    assert (jump.removed, jump.converged) == (0, False)
+    assert error(jump.mean + jump.shift, rows[:-70]) < 0.2
+    rows[:, 0] = rng.permutation(rows[:, 0])
+    assert error(robust_mean(rows).mean, rows[:-70]) < 0.2
+
+
+def test_removing_a_group_that_could_be_real_does_not_converge():
+    clean = load("breast cancer")
+    result = robust_mean(poisoned("breast cancer", "shifted 3 radii"))
+    assert error(result.mean, clean) < 1
+    assert not result.converged
+    assert "cannot be ruled out" in result.explanation
+
+
+def test_absurd_rows_leave_no_doubt():
+    rows = np.random.default_rng(0).lognormal(size=(3000, 8))
+    rows[:240] = -9999
+    result = robust_mean(rows)
+    assert (result.removed, result.converged) == (pytest.approx(0.08), True)
+
+
+def test_a_column_that_is_capped_is_left_alone():
+    rows = np.random.default_rng(0).lognormal(size=(3000, 8))
+    rows[:, 0] = np.minimum(rows[:, 0], np.quantile(rows[:, 0], 0.93))
+    assert robust_mean(rows).removed == 0
+
+
 @pytest.mark.parametrize("seed", [101, 102])
 def test_a_heavy_tail_with_few_rows_to_a_column_is_left_alone(seed):
     rows = CLEAN["lognormal, one factor"](np.random.default_rng(seed), (300, 100))
@@ -108,10 +146,11 @@ def test_a_displaced_copy_of_a_lumpy_table_is_removed(name):
     assert error(robust_mean(rows).mean, load(name)) < 1 < error(rows.mean(axis=0), load(name)) / 10
 
 
-def test_a_cluster_that_could_be_real_is_kept_and_its_effect_reported():
+@pytest.mark.parametrize("count", [3000, 10_000])
+def test_a_cluster_that_could_be_real_is_kept_and_its_effect_reported(count):
     rng = np.random.default_rng(0)
-    which = np.repeat([0, 1, 2], [1800, 960, 240])
-    rows = 9 * np.eye(8)[which] + rng.standard_normal((3000, 8))
+    which = np.repeat([0, 1, 2], np.array([60, 32, 8]) * count // 100)
+    rows = 9 * np.eye(8)[which] + rng.standard_normal((count, 8))
     result = robust_mean(rows, 0.1)
     assert (result.removed, result.converged) == (0, False)
     assert result.doubtful == pytest.approx(0.08, abs=0.005)

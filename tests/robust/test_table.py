@@ -66,7 +66,7 @@ def test_many_blocks_in_bounded_memory(monkeypatch):
     monkeypatch.setattr("jaxsparse.robust.table._BLOCK_ROWS", 10_240)
     rows = np.random.default_rng(0).normal(size=(200_000, 16))
     rows = rows[np.argsort(rows[:, 0])]
-    rows[-10_000:, 1:] += 3
+    rows[-20_000::2, 1:] += 3
     robust_mean(ROWS)  # compiling takes memory too
     tracemalloc.start()
     try:
@@ -76,7 +76,9 @@ def test_many_blocks_in_bounded_memory(monkeypatch):
         tracemalloc.stop()
     assert peak < rows.nbytes / 2
     assert isinstance(result.weights, np.memmap)
-    np.testing.assert_allclose(result.mean, rows[:-10_000].mean(axis=0), atol=1e-3)
+    np.testing.assert_allclose(
+        result.mean, np.delete(rows, np.s_[-20_000::2], 0).mean(axis=0), atol=1e-3
+    )
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs Linux's count of pages")
