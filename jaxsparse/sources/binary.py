@@ -7,6 +7,7 @@ resident memory, and a file that is truncated under it kills the process.
 import contextlib
 import dataclasses
 import io
+import itertools
 import math
 import shutil
 import tempfile
@@ -28,6 +29,8 @@ from .prefetch import batch_rows, reused_buffers
 
 _MOST_HEADER_BYTES = 2**20
 _LONGER = 4  # from a plain file, longer batches pay: the consumer has a fixed cost for each
+# From so many channels, Fortran order is turned to C order, for which less has to be compiled.
+_TURNED_CHANNELS, _PADDING = 256, 16
 _MEMBER_BYTES = 2**18  # a ZIP member is copied through a temporary, so keep that in the cache
 Stream = io.BufferedIOBase
 
@@ -94,11 +97,19 @@ def read_packed(
         raise ValueError(f"{name} has no channels: its rows have shape {packing.row_shape}")
     if packing.length is not None and start >= packing.length:
         return
-    step = step or (_LONGER if seek else 1) * batch_rows(packing.row_shape, packing.dtype.itemsize)
+    is_turned = packing.fortran_order and math.prod(packing.row_shape) >= _TURNED_CHANNELS
+    longer = _LONGER if seek and not is_turned else 1
+    step = step or longer * batch_rows(packing.row_shape, packing.dtype.itemsize)
     shape = min(step, packing.length or step), *packing.row_shape
     native = packing.dtype.newbyteorder("=")
-    buffers = reused_buffers(shape[::-1] if packing.fortran_order else shape, native)
-    if packing.fortran_order:
+    buffers = reused_buffers(shape, native)
+    if is_turned:
+        # Padded, or the channels' pieces would all compete for one set of cache lines.
+        pieces = np.empty((*shape[:0:-1], shape[0] + _PADDING), native)[..., : shape[0]]
+        batches = _by_column(stream, packing, start, name, seek, itertools.repeat(pieces))
+        batches = map(_copied, batches, buffers)
+    elif packing.fortran_order:
+        buffers = reused_buffers(shape[::-1], native)
         batches = _by_column(stream, packing, start, name, seek, buffers)
     elif seek:
         position = stream.seek(packing.offset + start * packing.row_bytes)
@@ -110,6 +121,11 @@ def read_packed(
         if not packing.dtype.isnative:
             batch[...] = batch.view(packing.dtype)
         yield batch
+
+
+def _copied(batch: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+    buffer[: len(batch)] = batch
+    return buffer[: len(batch)]
 
 
 def _fill(stream: Stream, memory: memoryview) -> int:
@@ -158,7 +174,7 @@ def _by_column(
         while start < packing.length:
             buffer = next(buffers)[..., : packing.length - start]
             pieces = buffer.reshape(-1, buffer.shape[-1])
-            if buffer.shape[-1] == packing.length:  # the channels follow one another
+            if buffer.shape[-1] == packing.length and buffer.flags.c_contiguous:  # in one read
                 pieces = buffer.reshape(1, -1)
             for channel, piece in enumerate(pieces.view(np.uint8)):
                 stream.seek(packing.offset + (channel * packing.length + start) * buffer.itemsize)

@@ -21,7 +21,9 @@ VALUES = np.random.default_rng(0).integers(-100, 100, 600)
 
 def save_hdf5(path, array):
     with h5py.File(path, "w") as file:
-        file.create_dataset("run/y", data=array, chunks=(7, *array.shape[1:]), compression="gzip")
+        file.create_dataset(
+            "run/y", data=array, chunks=(min(7, len(array)), *array.shape[1:]), compression="gzip"
+        )
         file["rate"] = 1e9
 
 
@@ -43,7 +45,9 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", ">i2", "bool"])
-@pytest.mark.parametrize(("shape", "order"), [((600,), "C"), ((200, 3), "C"), ((100, 2, 3), "F")])
+@pytest.mark.parametrize(
+    ("shape", "order"), [((600,), "C"), ((200, 3), "C"), ((100, 2, 3), "F"), ((2, 20, 15), "F")]
+)
 def test_arrays_come_back_from_any_row(read, tmp_path, name, dtype, shape, order):
     array = np.asarray(VALUES.reshape(shape), dtype, order=order)
     WRITERS[name](tmp_path / name, array)
@@ -51,7 +55,7 @@ def test_arrays_come_back_from_any_row(read, tmp_path, name, dtype, shape, order
         assert read(tmp_path / name, start=start).tolist() == array[start:].tolist()
     for batch in open_source(tmp_path / name).batches():
         assert batch.dtype == array.dtype.newbyteorder("=")
-        assert batch.flags.c_contiguous or order == "F"
+        assert batch.flags.c_contiguous or (order == "F" and batch[0].size < 256)
         assert batch.ctypes.data % 64 == 0
 
 
