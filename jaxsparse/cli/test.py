@@ -131,5 +131,8 @@ def _report(result: Found, max_k: int | None, as_json: bool) -> object:
         return {"shape": shape, "results": entries, "reading": read}
     if isinstance(result, ChannelResults) and not max_k:
         return result.table(names)
-    parts = [f"channel {printable(str(name))}\n{text(each)}" for name, each in channels]
+    titles = [f"channel {printable(str(name))}" for name, _ in channels]
+    if isinstance(result, ChannelResults):
+        titles = [f"{result.noun} {title}" for title in result.titles()]
+    parts = [f"{title}\n{text(each)}" for title, each in zip(titles, results, strict=True)]
     return "\n".join(["\n\n".join(parts), *reading_lines(read)])

@@ -154,3 +154,9 @@ def test_the_demo_finds_the_truth(shell):
 )
 def test_bad_input_gets_one_line(shell, sparse_file, line, cause):
     assert cause in shell.error(line)
+
+
+def test_the_profiles_of_classes_are_headed_as_such(shell, sparse_file):
+    np.save("by.npy", np.arange(len(sparse_file)) % 2)
+    text = shell.text("test y.npy --by by.npy -k 1 --profile --max-k 1 --x rademacher")
+    assert re.findall(r"(?m)^(?:class|channel) \d", text) == ["class 0", "class 1"]
