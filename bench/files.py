@@ -1,8 +1,9 @@
-"""The command line on large inputs: python -m bench.files [startup] [file] [pipe].
+"""The command line on large inputs: python -m bench.files [startup] [file] [pipe] [wide].
 
 startup: a verdict on a million labels, beside `import jax`.
 file: a verdict on a billion float32 labels (4 GB, cached), beside `cat`.
 pipe: ten billion int8 labels on standard input.
+wide: the memory of a pass with a checkpoint, and of a merge, near the most channels.
 """
 
 import argparse
@@ -17,12 +18,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from bench.timing import hardware
 
 COMMAND = [sys.executable, "-m", "jaxsparse"]
 MODEL = ["--weights", "24,15,9,1x10", "--noise", "normal:10"]
 QUESTION = ["-k", "3", "--x", "rademacher", "--noise", "normal:10", "--json"]
 ROUNDS = 3
+WIDE_SHAPE = 1024, 72_000
 
 
 class Run(NamedTuple):
@@ -38,7 +42,7 @@ class Run(NamedTuple):
         )
 
 
-def run(command: list[str], feed: Iterable[bytes] = (), keep: bool = True) -> Run:
+def run(command: list[str | Path], feed: Iterable[bytes] = (), keep: bool = True) -> Run:
     """Time a process, and read its peak resident memory from the system."""
     start, out = time.perf_counter(), subprocess.PIPE if keep else subprocess.DEVNULL
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=out) as process:
@@ -47,7 +51,7 @@ def run(command: list[str], feed: Iterable[bytes] = (), keep: bool = True) -> Ru
         output = process.stdout.read() if keep else b""
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"failed: {' '.join(command)}")
+        raise SystemExit(f"failed: {' '.join(map(str, command))}")
     unit = 1 if sys.platform == "darwin" else 1024
     return Run(time.perf_counter() - start, usage.ru_maxrss * unit / 2**20, output)
 
@@ -92,8 +96,21 @@ def pipe(folder: Path) -> None:
     print(f"pipe: {piped.seconds:.2f} s, peak {piped.mebibytes:.0f} MiB, {count:,} labels")
 
 
+def wide(folder: Path) -> None:
+    parts = [str(folder / f"wide{seed}.sums") for seed in range(2)]
+    for seed, part in enumerate(parts):
+        labels = np.random.default_rng(seed).integers(-100, 100, WIDE_SHAPE, np.int8)
+        np.save(path := folder / "wide.npy", labels)
+        (checkpoint := folder / "wide.checkpoint").unlink(missing_ok=True)
+        summed = run([*COMMAND, "accumulate", path, "--checkpoint", checkpoint, "-o", part])
+    merged = run([*COMMAND, "merge", *parts, "-o", folder / "wide.sums"])
+    for name, each in ("a pass with a checkpoint", summed), ("a merge", merged):
+        peak = each.mebibytes / 2**10
+        print(f"{WIDE_SHAPE[1]:,} channels, {name}: {each.seconds:.1f} s, peak {peak:.1f} GiB")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (startup, file, pipe)}
+    parts = {part.__name__: part for part in (startup, file, pipe, wide)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="by default, all")
     parser.add_argument("--folder", type=Path, help="keep the simulated files here")
