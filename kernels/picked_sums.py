@@ -1,11 +1,11 @@
 """The power-sum kernel on rows that are picked by number, and so may lie anywhere.
 
 Rows are sorted into cells, such as the classes of a group, and each cell is cut into runs. A run
-has one frame, and the kernel gathers its rows while it adds their powers: no row is moved first.
+has one frame. On the host its rows are gathered into the cache, and summed from there.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -48,7 +48,8 @@ def most_runs(length: int, cells: int, run: int) -> int:
 
 
 def picked_sums(
-    take: Callable[[Array], tuple[Array, Screen]],
+    labels: Array,
+    screen: Screen,
     rows: Array,
     frame: Sequence[Array],
     order: int,
@@ -56,28 +57,29 @@ def picked_sums(
     unchecked: bool = False,
     plain: bool = False,
 ) -> Runs:
-    """Sum each run of `rows` in its own frame. `take(rows)` gives their labels and screen.
+    """Sum each run in its own frame, given the labels and the screen of its `rows`.
 
     The place of a non-finite label is the number of its row. `plain` code can be differentiated.
     """
     slices = 1 if plain else min(rows.shape[1], 32 if order > 8 else 16)
     frame = Coefficients(*(part[:, None] for part in Coefficients.of(frame)))
-    dtype = jax.eval_shape(take, rows)[0].dtype
-    keyed = not plain and kernel.ranked_as_real(dtype)
+    keyed = not plain and kernel.ranked_as_real(labels.dtype)
 
     @jax.jit  # traced once for all the slices
-    def terms(rows: Array) -> Runs:
-        labels, screen = take(rows)
+    def terms(labels: Array, where: Array, rows: Array) -> Runs:
         rows = rows.reshape(*rows.shape, *[1] * (labels.ndim - 2))
-        where = rows >= 0 if screen.where is None else screen.where & (rows >= 0)
+        where = rows >= 0 if where is None else where & (rows >= 0)
         # XLA's CPU backend gives one loop several outputs only in a reduce, so there is one here.
         labels = jnp.broadcast_to(labels, (1 if plain else 2, *labels.shape))
         return kernel.label_terms(
             labels, Screen(screen.bounds, where), rows, frame, order, keyed, unchecked
         )
 
-    # Neighbouring rows are read together.
-    totals = functools.reduce(kernel.combine, (terms(rows[:, at::slices]) for at in range(slices)))
+    cuts = (
+        [None] * slices if part is None else jnp.split(part, slices, axis=1)
+        for part in (labels, screen.where, rows)
+    )
+    totals = functools.reduce(kernel.combine, map(terms, *cuts))
     if plain:
         return kernel.each_total(lambda kind, total: kernel.reduced(kind, total[0]), totals)
     totals = fusion.reduce(
@@ -130,7 +132,7 @@ def cell_sums(
     def summed(step: Array) -> tuple[Runs, Array]:
         rows, own = (lax.dynamic_slice_in_dim(part, step * together, together) for part in picks)
         frames = Coefficients(*(part[own % classes] for part in frame))
-        return picked_sums(take, rows, frames, order, unchecked=unchecked), own
+        return picked_sums(*take(rows), rows, frames, order, unchecked=unchecked), own
 
     some, own = jax.tree.map(jnp.zeros_like, jax.eval_shape(summed, filled))
     some = some._replace(sums=[part.astype(np.float64) for part in some.sums])

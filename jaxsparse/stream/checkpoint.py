@@ -3,9 +3,8 @@
 import time
 from pathlib import Path
 
-from jaxsparse.sources import Reader as Source
-from jaxsparse.store import archive
-from jaxsparse.store import power_sums as saved
+from jaxsparse.sources import Reader
+from jaxsparse.store import archive, power_sums
 from jaxsparse.store.output import PathLike, remove_drafts
 from jaxsparse.sums.state import PowerSums
 
@@ -17,7 +16,7 @@ class Checkpoint:
     """The file that holds the sums of the rows read so far, and what they were read from."""
 
     def __init__(
-        self, path: PathLike, seconds: float, stream: Source, settings: dict[str, object]
+        self, path: PathLike, seconds: float, stream: Reader, settings: dict[str, object]
     ) -> None:
         if not (isinstance(seconds, int | float) and seconds >= 0):
             raise ValueError(f"checkpoint_seconds must be a number of at least 0, got {seconds!r}")
@@ -46,14 +45,14 @@ class Checkpoint:
                 )
                 raise ValueError(f"cannot resume {self._path}: {cause}; delete it to start again")
         known = {"precision": contents.details.get("summed_in")}
-        sums = saved.from_archive(contents._replace(details=known), self._path)
+        sums = power_sums.from_archive(contents._replace(details=known), self._path)
         return sums, contents.details.get("file_origins", [])
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
     def save(self, sums: PowerSums, files: list[tuple[str, str]]) -> None:
-        contents = saved.to_archive(sums)
+        contents = power_sums.to_archive(sums)
         details = {**self._settings, "summed_in": sums.provenance.precision}
         details["file_origins"] = [origin for _, origin in files]
         archive.write(self._path, contents._replace(kind=KIND, details=details))

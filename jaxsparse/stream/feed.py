@@ -5,12 +5,12 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxsparse.sources import Classed
-from jaxsparse.sources import Reader as Source
+from jaxsparse import cores
+from jaxsparse.sources import Classed, Reader
 from jaxsparse.sources.base import Batch
 from jaxsparse.sources.memory import content_digest
 from jaxsparse.sums import classes, host, screening, slabs, state, traits
@@ -25,7 +25,7 @@ PATIENCE_SECONDS = 0.25  # between two searches for NaN, where a search has a co
 class Feed:
     """Hands each batch to the engine, and keeps the state where the last one was summed."""
 
-    stream: Source
+    stream: Reader
     order: int
     groups: int
     precision: Precision
@@ -35,6 +35,7 @@ class Feed:
     shape: tuple[int, ...] = ()  # of the sums
     total: list[Unpacked] | PowerSums | None = None  # in slabs on the host, or on a device
     precise: bool = True  # whether every label was summed in float64
+    ends: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)  # each slab's peaks
     next_search: float = 0.0
     earlier_origins: Sequence[str] = ()  # of each file, from a checkpoint
 
@@ -79,17 +80,24 @@ class Feed:
         else:
             self.shape = state.checked_shape(self.order, shape, self.groups)
         if isinstance(labels, np.ndarray):
-            parts = self._on_host()
-            for number, slab in enumerate(self._slabs()):
-                cut = functools.partial(slabs.cut, slab=slab, shape=shape)
-                parts[number] = host.added(parts[number], cut(labels), screen.of(cut), real, ids)
+            parts, cuts = self._on_host(), self._slabs()
+
+            def added(number: int) -> Unpacked:
+                cut = functools.partial(slabs.cut, slab=cuts[number], shape=shape)
+                return host.added(parts[number], cut(labels), screen.of(cut), real, ids)
+
+            if position + len(labels) == self.stream.length:  # so only one copy is ever whole
+                self.total = self._assembled(lambda number: host.finished(added(number)))
+            else:
+                for number in range(len(parts)):
+                    parts[number] = added(number)
         else:
             sums = (
                 self._packed()
                 if self.total
                 else self._empty(self.shape if self._class_axes else ())
             )
-            self.total = on_device(sums, labels, screen, real, ids)
+            self.total, self.ends = on_device(sums, labels, screen, real, ids), {}
 
     def met_invalid(self) -> bool:
         """Say whether a NaN or an infinity has been seen. A device is asked only now and then."""
@@ -108,14 +116,14 @@ class Feed:
             )
 
     def sums(self, rows: int) -> PowerSums:
-        reading = dataclasses.replace(self.stream.reading, rows=rows)
+        packed, reading = self._packed(), dataclasses.replace(self.stream.reading, rows=rows)
         known = dataclasses.replace(
             Provenance.of(reading, self.stream.channel_names),
             bounds=screening.known_bounds(self.bounds),
             precision="float64" if self.precise else None,
             extremes=self._extremes(),
         )
-        sums = state.described(self._packed(), known)
+        sums = state.described(packed, known)
         # Under different masks, one file gives different labels.
         if self.where is None and (files := file_origins(self.files())):
             sums.provenance = dataclasses.replace(known, origins=traits.origins(sums) + files)
@@ -156,7 +164,7 @@ class Feed:
             if isinstance(self.total, PowerSums):
                 return state.unpack(slabs.cut_sums(self.total, slab, shape))
             own = (len(range(math.prod(shape))[slab]),) if slab else shape
-            return state.blank(self.order, (*count, *own), self.groups)
+            return state.unfilled(self.order, (*count, *own), self.groups)
 
         if not isinstance(self.total, list):
             self.total = [*map(started, self._slabs())]
@@ -165,14 +173,23 @@ class Feed:
     def _packed(self) -> PowerSums:
         assert self.total is not None
         if isinstance(self.total, list):
-            return slabs.assembled(map(state.pack, map(host.finished, self.total)), self.shape)
+            self.total = [*map(host.finished, self.total)]
+            return self._assembled(self.total.__getitem__)
         return self.total
+
+    def _assembled(self, finished: Callable[[int], Unpacked]) -> PowerSums:
+        def packed(number: int) -> PowerSums:
+            part = finished(number)
+            self.ends[number] = part.peaks[:2].max(axis=1)
+            return state.pack(part)
+
+        self.ends, numbers = {}, range(len(self._slabs()))
+        return slabs.assembled(cores.on_each(packed, numbers, slabs.AT_ONCE), self.shape)
 
     def _extremes(self) -> tuple[np.ndarray, ...] | None:
         """Return the least and the greatest labels, where packing would round them."""
-        if not (self.precise and isinstance(self.total, list)):
+        if not (self.precise and self.ends):
             return None
-        low, high = np.concatenate([part.peaks[:2].max(axis=1) for part in self.total], -1).reshape(
-            2, *self.shape
-        )
+        ends = np.concatenate([self.ends[number] for number in sorted(self.ends)], -1)
+        low, high = ends.reshape(2, *self.shape)
         return 0 - low, high

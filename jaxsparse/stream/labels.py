@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxsparse import sources
-from jaxsparse.store import archive
-from jaxsparse.store import power_sums as saved
+from jaxsparse.store import archive, power_sums
 from jaxsparse.stream.parts import listed_parts
 from jaxsparse.sums import algebra, traits
 from jaxsparse.sums.merge import merged
@@ -77,7 +76,7 @@ class Labels:
 
 def _loaded(part: PowerSums | str) -> PowerSums:
     return (
-        saved.from_archive(archive.read(part, saved.KIND), part) if isinstance(part, str) else part
+        power_sums.from_archive(archive.read(part, power_sums.KIND), part) if isinstance(part, str) else part
     )
 
 

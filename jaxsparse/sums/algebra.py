@@ -6,7 +6,6 @@ first argument.
 """
 
 import functools
-import itertools
 import math
 
 import jax
@@ -20,7 +19,8 @@ from jaxsparse.sums.slots import Groups
 from jaxsparse.sums.state import KEPT, Unpacked
 from jaxsparse.sums.wide import LOWEST, rough, take
 
-_CACHED_VALUES = 2**16
+_CACHED_VALUES = 2**15  # in one product, which is also too small for BLAS to start threads
+_EXPONENT_ROOM = 800  # of float64's ±1023, for the powers of a shift
 
 
 def group_bits(seen: Array, groups: int) -> Array:
@@ -35,13 +35,8 @@ def group_starts(state: Unpacked) -> Array:
 
 def shifted(sums: Array, counts: Array, shift: Array) -> Array:
     """Return Σ (z + shift)^l from Σ z^l, by the binomial theorem. Axis 0 is l, from 1."""
-    if not isinstance(shift, jax.Array):  # Pascal's rule, a row of the triangle at a time
-        moved = np.concatenate([counts[None], sums])
-        step = max(_CACHED_VALUES // moved[:, 0].size, 1)
-        for first, row in itertools.product(range(0, len(counts), step), range(len(sums))):
-            groups = moved[row:, first : first + step]
-            groups[1:] += shift * groups[:-1]
-        return moved[1:]
+    if not isinstance(shift, jax.Array):
+        return _shift_in_place(np.array(sums, np.float64), counts, shift)
     table = _shift_table(shift, len(rough(sums)))
     # Only the correction is computed in plain floats: a small shift costs little precision.
     lower = [counts, *rough(sums)[:-1]]
@@ -69,9 +64,15 @@ def reframe(state: Unpacked, frame: Frame) -> Unpacked:
     orders = np.arange(1, state.order + 1, dtype=np.int32).reshape(-1, 1, *[1] * shift.ndim)
     ratios = frames.power_of_two(xp.minimum(doublings * orders, 127), real)
     state = state._replace(centre=frame.centre, scale=frame.scale)
+    if xp is np:  # the images' count was not rounded, so it is left out
+        for sums, own in (state.sums, counts), (state.mirror[:, None], 0 * counts[:1]):
+            if doublings.any():
+                sums *= ratios[: len(sums)]
+            _shift_in_place(sums, own, shift)
+        return state
     if not len(state.mirror):
         return state._replace(sums=shifted(state.sums * ratios, counts, shift))
-    # The images move as further groups. Their count was not rounded, so it is left out.
+    # The images move as further groups.
     even = (orders[:, 0] % 2 == 0).astype(real)
     images = state.mirror * ratios[:, 0]  # first, or a CPU has too many kernels ready at once
     images = wide.as_real(xp.stack([images, images * even], axis=1), state.centre)
@@ -85,8 +86,6 @@ def reframe(state: Unpacked, frame: Frame) -> Unpacked:
 
 def regrouped(state: Unpacked, places: np.ndarray, groups: int) -> Unpacked:
     """Return a state on the host with each group added into the one of `groups` at its place."""
-    if np.array_equal(places, np.arange(groups)):
-        return state
     return state._replace(**slots.on_host(_groups(state), places, groups)._asdict())
 
 
@@ -99,8 +98,11 @@ def append(a: Unpacked, b: Unpacked, starts: Array, frame: Frame) -> Unpacked:
     xp, seen, groups = namespace(a.scale), a.seen + b.seen, a.groups
     bits = group_bits(seen, groups)
     places = group_starts(a) >> bits, xp.minimum(starts >> bits, groups - 1)
-    if xp is np:  # a wide state is large, and most batches touch little of it
-        if a.seen and groups > 1 and bits > group_bits(a.seen, groups):
+    if xp is np and not a.seen:
+        both = slots.on_host(_groups(b), places[1], groups)
+        a = reframe(b._replace(**both._asdict()), frame)._replace(head=a.head, seen=a.seen)
+    elif xp is np:  # a wide state is large, and most batches touch little of it
+        if groups > 1 and bits > group_bits(a.seen, groups):
             a = regrouped(a, places[0], groups)
         first, stop = places[1][0], places[1][-1] + 1
         a, b = reframe(a, frame), reframe(regrouped(b, places[1] - first, stop - first), frame)
@@ -133,9 +135,38 @@ def _longer_head(a: Unpacked, b: Unpacked) -> Array:
     xp, room, given = namespace(a.scale), len(a.head), len(b.head)
     if not (room and given):
         return a.head
+    if xp is np:
+        taken = b.head[: max(room - a.seen, 0)]
+        if len(taken) in (0, room):
+            return taken if len(taken) else a.head
+        return np.concatenate([a.head[: a.seen], taken, a.head[a.seen + len(taken) :]])
     rows = xp.arange(room, dtype=np.int32) - xp.minimum(rough(a.seen), room).astype(np.int32)
     later, rows = b.head[rows.clip(0, given - 1)], rows.reshape(-1, *[1] * (a.head.ndim - 1))
     return xp.where(rows < 0, a.head, xp.where(rows < given, later, np.float32(LOWEST)))
+
+
+def _shift_in_place(sums: np.ndarray, counts: np.ndarray, shift: Array) -> np.ndarray:
+    """In units of the shift, every channel has the same weights, so this is a matrix product."""
+    order = len(sums)
+    if not (order and np.any(moves := abs(shift) > 2.0 ** (-2 * _EXPONENT_ROOM // (order + 1)))):
+        return sums
+    shift, middle = np.where(moves, shift, 1), (order + 1) // 2
+    units = np.ones((2 * middle + 1, 1, *shift.shape))  # shift^(l − middle), for each l from 0
+    for power in range(middle + 1, len(units)):
+        np.multiply(units[power - 1], shift, out=units[power])
+    np.divide(1, units[:middle:-1], out=units[:middle])
+    inverses, units = units[::-1][:order], units[1 : order + 1] * moves
+    step = max(_CACHED_VALUES // sums[:, 0].size, 1)
+    lower = np.empty_like(sums[:, :step], order="C")
+    for first in range(0, len(counts), step):
+        part, own = sums[:, first : first + step], lower[:, : len(counts) - first]
+        if not first or counts[first : first + step].any():  # the last groups may be empty
+            np.multiply(counts[first : first + step], inverses[0], out=own[0])
+            np.multiply(part[:-1], inverses[1:], out=own[1:])
+            moved = (_binomials(order)[1].T @ own.reshape(order, -1)).reshape(part.shape)
+            moved *= units
+            part += moved
+    return sums
 
 
 def _shift_table(shift: Array, order: int) -> Array:
@@ -150,4 +181,4 @@ def _shift_table(shift: Array, order: int) -> Array:
 @functools.cache
 def _binomials(order: int) -> tuple[np.ndarray, np.ndarray]:
     j, power = np.ogrid[:order, 1 : order + 1]
-    return np.maximum(power - j, 0), np.vectorize(math.comb)(power, j) * (j < power)
+    return np.maximum(power - j, 0), np.vectorize(math.comb, [float])(power, j) * (j < power)

@@ -102,11 +102,9 @@ def _added(
     strays &= True if screen.where is None else _used(screen.where)
 
     def summed(labels: jax.Array, frame: Frame, order: int) -> Runs:
-        def take(rows: jax.Array) -> tuple[jax.Array, Screen]:
-            return labels[rows], screen.of(lambda where: where[rows])
-
+        picked = labels[picks.rows], screen.of(lambda where: where[picks.rows])
         own = [part[picks.cells % classes] for part in frame.for_kernel(real)]
-        runs = picked_sums(take, picks.rows, own, order, plain=plain)
+        runs = picked_sums(*picked, picks.rows, own, order, plain=plain)
         # By way of short chains, as a cell may have thousands of runs.
         chains = jnp.arange(len(picks.cells), dtype=np.int32) // _CHAIN + picks.cells
         owners = jnp.full(len(picks.cells) // _CHAIN + cells, cells).at[chains].set(picks.cells)

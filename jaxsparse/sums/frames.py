@@ -131,10 +131,8 @@ def survey(labels: Array, screen: Screen, like: Frame) -> tuple[Runs, Frame]:
 
     def middle(whole: Runs) -> Frame:
         low, high = peaks_of(whole, like.centre)
-        count = whole.kept.astype(real)
-        return Totals(
-            wide.as_real(count, low), high * 0.5 + low * -0.5, count * 0, low, high
-        ).frame()
+        centre = high * 0.5 + low * -0.5
+        return Frame(centre, scale_for(centre, low, high))
 
     frame = fusion.elementwise(middle, whole)
     z = xp.where(flags.kept, power_sums.framed(ranked, frame.for_kernel(real)), 0)

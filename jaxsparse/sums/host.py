@@ -18,7 +18,7 @@ from jaxsparse.kernels.power_sums import (
 from jaxsparse.sums import algebra, classes, frames, mirror, screening, step
 from jaxsparse.sums.frames import Frame, Totals
 from jaxsparse.sums.picking import Picking
-from jaxsparse.sums.state import Unpacked
+from jaxsparse.sums.state import Unpacked, unfilled
 from jaxsparse.sums.windows import NUMPY_VALUES, Windows, lies_by_column
 
 _WIDE_ROW = 80  # channels
@@ -26,6 +26,7 @@ _MOST_PICKED = 2**23  # rows, each of which takes a few bytes to sort
 _SMALL_SHARE = 1 / 16  # of the stream; such a batch seldom needs another frame
 _SETTLED_ROWS = 128  # before these, high orders are summed in float64 to survive that move
 _PICKED_SLACK = 2  # that kernel's float32 chains are a third as long
+_CHEAP_CLASS_ROWS = 1024  # a sample of each class would cost as much as a second pass over so few
 _FEW_CLASSES = 8  # of one channel, for which a mask each is quicker than sorting
 
 
@@ -53,32 +54,32 @@ def added(
         real = np.float64
     precise = real is np.float64 or (labels.size <= NUMPY_VALUES and ids is None)
     group = 1 << algebra.group_bits(state.seen + len(labels), state.groups)
-    kernel = _kernel(labels, screen, real, int(state.seen), group, ids, state.shape)
+    kernel = _kernel(labels, screen, real, int(state.seen), group, ids, state)
     slack = _PICKED_SLACK if isinstance(kernel, Picking) else 1
     wanted = frames.sample_rows(state.order, slack)
     with np.errstate(all="ignore"):  # an overflow shows in the totals
         if ids is None:
-            frame = _guess(state, labels, screen, real, wanted)
+            frame, totals = _guess(state, labels, screen, wanted)
         else:
-            frame = _guess_by_class(state, labels, screen, real, wanted, ids)
+            frame, totals = _guess_by_class(state, labels, screen, wanted, ids), None
             labels, screen = classes.as_channels(
                 labels, screen, ids, state.shape[0], len(state.head)
             )
-        tries = step.MOST_TRIES
-        while True:
-            runs = kernel.runs(frame, state.order)
-            screening.check_size(runs, labels.dtype)
-            totals, best, tries_left = step.check(state, runs, len(labels), frame, tries, 1, slack)
-            if not (tries := tries_left.max()):
-                break
-            frame = best
+        runs, tries = kernel.runs(frame, state.order), step.MOST_TRIES
+        screening.check_size(runs, labels.dtype)
+        while totals is None:
+            found = step.check(state, runs, len(labels), frame, tries, 1, slack)
+            if tries := found.tries_left.max():
+                frame, runs = found.best, kernel.runs(found.best, state.order)
+            else:
+                totals = found.totals
         batch = step.as_state(state, labels, screen, runs, kernel.starts, frame, totals)
         batch = batch._replace(mirror=mirror.images(runs.sums[: len(state.mirror)], precise))
         return algebra.append(state, batch, kernel.starts, frame)
 
 
 def finished(state: Unpacked) -> Unpacked:
-    """Return the state about its mean, as a traced step leaves it."""
+    """Return the state about its mean, as a traced step leaves it. The one given is spent."""
     screening.check_spread(state)
     with np.errstate(all="ignore"):
         return algebra.reframe(state, state.totals.frame())
@@ -94,36 +95,40 @@ def _is_unsettled(state: Unpacked, length: int, ids: np.ndarray | None) -> bool:
 
 
 def _guess(
-    state: Unpacked, labels: np.ndarray, screen: Screen, real: type[np.floating], wanted: int
-) -> Frame:
-    """A move of the state can cost more than the batch, so its frame is kept while it may be."""
+    state: Unpacked, labels: np.ndarray, screen: Screen, wanted: int
+) -> tuple[Frame, Totals | None]:
+    """Return a frame from a sample, and the new totals if the sample was the whole batch.
+
+    A move of the state can cost more than the batch, so its frame is kept while it may be.
+    """
     # The longer the stream, the less a batch can move its mean.
     share = len(labels) / (len(labels) + state.totals.count.min())
-    rows = math.ceil(wanted * share**2)
-    surveyed = max(NUMPY_VALUES // labels[0].size, 2)
+    rows = math.ceil(wanted * share**2) if labels.size > NUMPY_VALUES else len(labels)
     if share < _SMALL_SHARE:
-        return state.frame
-    if min(rows, len(labels)) <= 4 * surveyed:
+        return state.frame, None
+    if min(rows, len(labels)) <= 4 * max(NUMPY_VALUES // labels[0].size, 2):
         totals, best, _ = step.guess(state, labels, screen, rows)
-    else:  # a wide sample is too much for NumPy, so the kernel sums it
-        rough = _rough_frame(labels, screen, state.frame)
-        some, own = step.sample(labels, screen, power_of_two(rows))
-        runs = _kernel(np.ascontiguousarray(some), own, real, 0, len(some)).runs(rough, 2)
-        weight = len(labels) / len(some)
-        totals, best, _ = step.check(state, runs, len(some), rough, np.int32(1), weight)
-    return _kept_if_near(state, totals, best)
+        return _kept_if_near(state, totals, best), totals if rows >= len(labels) else None
+    # A wide sample is too much for NumPy, so the kernel sums it. In float64 any frame will do.
+    some, own = step.sample(labels, screen, power_of_two(rows))
+    kernel = _kernel(np.ascontiguousarray(some), own, np.float64, 0, len(some))
+    runs, weight = kernel.runs(state.frame, 2), len(labels) / len(some)
+    totals, best, _ = step.check(state, runs, len(some), state.frame, np.int32(1), weight)
+    return _kept_if_near(state, totals, best), None
 
 
 def _guess_by_class(
     state: Unpacked,
     labels: np.ndarray,
     screen: Screen,
-    real: type[np.floating],
     wanted: int,
     ids: np.ndarray,
 ) -> Frame:
     """Like `_guess`, with a sample of each class."""
     count = state.shape[0]
+    if wanted <= len(ids) / count < _CHEAP_CLASS_ROWS:
+        alike, _ = _guess(unfilled(state.order, labels.shape[1:], 1), labels, screen, wanted)
+        return Frame(*map(np.where, [state.totals.count > 0] * 2, state.frame, alike))
     # A rare class is searched for only as long as that costs little beside the pass.
     rows = step.spread_rows(len(ids), max(4 * wanted * count, labels.size // 4096))
     sizes = np.bincount(ids[rows], minlength=count) * (len(ids) / len(rows))
@@ -138,20 +143,10 @@ def _guess_by_class(
     else:
         ids, own = np.full_like(ids, count), ids[picks]
         ids[picks] = own
-    rough = _rough_frame(labels, screen, state.frame)
-    rough = Frame(*(np.broadcast_to(part, state.shape) for part in rough))
-    runs = Picking(labels, screen, real, 0, 2 * _MOST_PICKED, ids, count).runs(rough, 2)
+    runs = Picking(labels, screen, np.float64, 0, 2 * _MOST_PICKED, ids, count).runs(state.frame, 2)
     weights = weights.reshape(-1, *[1] * (labels.ndim - 1))
-    totals, best, _ = step.check(state, runs, len(labels), rough, np.int32(1), weights)
+    totals, best, _ = step.check(state, runs, len(labels), state.frame, np.int32(1), weights)
     return _kept_if_near(state, totals, best)
-
-
-def _rough_frame(labels: np.ndarray, screen: Screen, like: Frame) -> Frame:
-    """Return a frame that will do for order 2, from a few rows."""
-    rows = max(NUMPY_VALUES // labels[0].size, 2)
-    centre, scale = frames.survey(*step.sample(labels, screen, rows), like)[1]
-    # So few rows may well be equal in some channel, whose squares would then overflow.
-    return Frame(centre, np.maximum(scale, np.max(scale) * 2.0**-40))
 
 
 def _kept_if_near(state: Unpacked, totals: Totals, best: Frame) -> Frame:
@@ -172,13 +167,16 @@ def _kernel(
     position: int,
     group: int,
     ids: np.ndarray | None = None,
-    shape: tuple[int, ...] = (),
+    state: Unpacked | None = None,
 ) -> "Picking | Windows | _Masked":
+    count = 1 if ids is None or state is None else state.shape[0]
+    if _is_picked(labels) if ids is None else labels.ndim > 1 or count > _FEW_CLASSES:
+        # A first batch's totals become the state as they are, if they have all its groups.
+        groups = state.groups if state and not position else 0
+        return Picking(labels, screen, real, position, group, ids, count, groups)
     if ids is None:
-        return (Picking if _is_picked(labels) else Windows)(labels, screen, real, position, group)
-    if labels.ndim > 1 or shape[0] > _FEW_CLASSES:
-        return Picking(labels, screen, real, position, group, ids, shape[0])
-    masks = (ids == number for number in range(shape[0]))
+        return Windows(labels, screen, real, position, group)
+    masks = (ids == number for number in range(count))
     screens = (
         Screen(screen.bounds, m if screen.where is None else m & screen.where) for m in masks
     )

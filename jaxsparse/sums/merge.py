@@ -73,8 +73,12 @@ def merged(parts: Iterable[tuple[str, PowerSums]]) -> PowerSums | None:
 def _joined(a: PowerSums, b: PowerSums) -> PowerSums:
     if is_traced((a, b)) or mapped_axes(a) or mapped_axes(b):
         return _traced_join(a, b)
-    with np.errstate(all="ignore"):  # in channels without labels
-        return by_slabs(lambda *both: pack(algebra.join(*map(unpack, both))), a, b)
+    return by_slabs(_joined_on_host, a, b)
+
+
+@np.errstate(all="ignore")  # in channels without labels
+def _joined_on_host(a: PowerSums, b: PowerSums) -> PowerSums:
+    return pack(algebra.join(unpack(a), unpack(b)))
 
 
 @jax.jit

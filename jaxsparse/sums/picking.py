@@ -5,14 +5,12 @@ they lie. A program is compiled for each power of two of a window's size.
 """
 
 import functools
-import os
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from jaxsparse import alignment, programs
+from jaxsparse import alignment, cores, programs
 from jaxsparse.kernels import picked_sums, power_sums
 from jaxsparse.kernels.picked_sums import Picks
 from jaxsparse.kernels.power_sums import Coefficients, Runs, Screen
@@ -24,6 +22,7 @@ _MOST_ROWS = 2**19  # in a window, so that their numbers are sorted in the cache
 _MOST_ITEMS = 2**29  # under a window, whose places are int32
 _COPIED_VALUES = 2**22  # in a window that cannot be read in place
 _FEWEST_VALUES = 2**17  # in a window, as a smaller one would only mean another program
+_SHARED_VALUES = 2**21  # fewer are not worth starting threads for
 _SPARSEST = _MOST_ITEMS // _FEWEST_VALUES  # items under a window for each of its own
 _VECTOR = 32  # items; the rest of a row would be summed one by one, so the kernel reads past it
 
@@ -31,7 +30,8 @@ _VECTOR = 32  # items; the rest of a row would be summed one by one, so the kern
 class Picking:
     """The kernel, set up for one batch that begins at `position` in groups of this length.
 
-    `ids` holds each row's class. A row whose id is `classes` is left out.
+    `ids` holds each row's class. A row whose id is `classes` is left out. Empty groups follow
+    the batch's own, up to the number `groups`.
 
     Attributes:
         starts: the positions at which the batch's groups begin.
@@ -46,6 +46,7 @@ class Picking:
         group: int,
         ids: np.ndarray | None = None,
         classes: int = 1,
+        groups: int = 0,
     ) -> None:
         length, channels = len(labels), labels[0].size
         self._labels, self._real, self._classes = labels.reshape(length, channels), real, classes
@@ -57,14 +58,15 @@ class Picking:
         self._ids = ids
         self._screen = screen.of(lambda w: np.broadcast_to(w, labels.shape).reshape(length, -1))
         self._lead, self._group = position % group, group
-        self.starts = np.maximum(position + np.arange(-self._lead, length, group), position)
-        self._edges = np.append(self.starts - position, length)
+        starts = np.arange(-self._lead, max(length, groups * group), group).clip(0)
+        self.starts, self._edges = position + starts, np.append(starts, length).clip(max=length)
         vector = min(1 << (channels - 1).bit_length(), _VECTOR)
         self._width = -(-channels // vector) * vector
         self._stride = _row_stride(self._labels)
         most = _MOST_ITEMS // self._stride if self._stride else _COPIED_VALUES // channels
         most = power_sums.power_of_two(min(most, _MOST_ROWS))
-        count = _cores() * -(-length // (_cores() * most))
+        threads = cores.count() if labels.size > _SHARED_VALUES else 1
+        count = threads * -(-length // (threads * most))
         rows = max(-(-length // count), _FEWEST_VALUES // channels)
         self._windows = [(start, min(start + rows, length)) for start in range(0, length, rows)]
         self._span = 1 << (rows - 1).bit_length()
@@ -83,18 +85,19 @@ class Picking:
         summed, totals = functools.partial(self._window, ready, order), {}
         size = len(self.starts) * self._classes
         programs.note_start()
-        each = _pool().map if len(self._windows) > 1 else map
-        for first, runs in each(summed, self._windows):
+        for first, runs in cores.on_each(summed, self._windows):
             for name, kind, part in zip(Runs._fields, power_sums.KINDS, runs, strict=True):
                 if part is None:
                     continue
+                rows = part if name == "sums" else [part]
                 if name not in totals:
-                    shape = *part.shape[:-2], size, part.shape[-1]
-                    totals[name] = np.full(shape, power_sums.identity(kind, part.dtype))
-                own = totals[name][..., first : first + part.shape[-2], :]
-                power_sums.NUMPY_UFUNCS[kind](own, part[..., : own.shape[-2], :], out=own)
+                    empty = power_sums.identity(kind, rows[0].dtype)
+                    totals[name] = np.full((len(rows), size, rows[0].shape[1]), empty)
+                for total, row in zip(totals[name], rows, strict=True):
+                    own = total[first : first + len(row)]
+                    power_sums.NUMPY_UFUNCS[kind](own, row[: len(own)], out=own)
         shaped = {
-            name: total.reshape(*total.shape[:-2], len(self.starts), *frame.scale.shape)
+            name: total.reshape(*[order] * (name == "sums"), -1, *frame.scale.shape)
             for name, total in totals.items()
         }
         return Runs(*map(shaped.get, Runs._fields))
@@ -146,8 +149,7 @@ class Picking:
                     order=order,
                     unchecked=unchecked,
                 )
-                runs = jax.tree.map(lambda field: np.asarray(field)[:, lanes], runs)
-            return runs._replace(sums=np.stack(runs.sums))
+                return jax.tree.map(lambda field: np.asarray(field)[:, lanes], runs)
 
         # Most labels are finite. Their sums show if any was not, and only then are they checked.
         unchecked = screen.where is None and screen.bounds is None
@@ -192,12 +194,3 @@ def _row_stride(labels: np.ndarray) -> int:
     together = across == size or labels.shape[1] == 1
     near = labels[0].nbytes <= down <= min(_SPARSEST * labels[0].nbytes, _MOST_ITEMS)
     return down // size if readable and together and near else 0
-
-
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores(), "jaxsparse-sum")
-
-
-def _cores() -> int:
-    return os.cpu_count() or 1

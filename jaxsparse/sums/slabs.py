@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from jaxsparse import cores
 from jaxsparse.kernels.power_sums import power_of_two
 from jaxsparse.sums.state import PowerSums, fetched, mapped_axes
 
 _SLAB_BYTES = 2**27
 _WIDEST_SLAB = 2**15  # channels
+AT_ONCE = 4  # slabs
 
 Slab = slice | None  # of the flattened channels; None is all of them, in their own shape
 
@@ -67,5 +69,11 @@ def assembled(parts: Iterable[PowerSums], shape: tuple[int, ...]) -> PowerSums:
 
 def by_slabs(function: Callable[..., PowerSums], *states: PowerSums) -> PowerSums:
     """Return `function(*states)`, which must treat each channel by itself, without provenance."""
-    parts = (function(*(cut_sums(each, slab) for each in states)) for slab in slabs_for(states[0]))
-    return assembled(parts, states[0].shape)
+    slabs = slabs_for(states[0])
+    if len(slabs) > 1:  # once, and not for each slab
+        states = tuple(each.with_channels(fetched) for each in states)
+
+    def applied(slab: Slab) -> PowerSums:
+        return function(*(cut_sums(each, slab) for each in states))
+
+    return assembled(cores.on_each(applied, slabs, AT_ONCE), states[0].shape)

@@ -27,11 +27,15 @@ class Groups(NamedTuple):
 
 def on_host(groups: Groups, slots: np.ndarray, size: int) -> Groups:
     """The slots must not decrease."""
-    starts = np.flatnonzero(np.diff(slots, prepend=-1))
+    starts = np.concatenate([[True], slots[1:] > slots[:-1]]).nonzero()[0]
+    if len(starts) == len(slots) == size and groups.sums.dtype == np.float64:
+        return groups
 
     def gathered(values: np.ndarray, op: np.ufunc, empty: np.generic) -> np.ndarray:
         result = np.full((len(values), size, *values.shape[2:]), empty)
-        if values[0, 0].size < _MANY_CHANNELS:
+        if len(starts) == len(slots):
+            result[:, slots] = values
+        elif values[0, 0].size < _MANY_CHANNELS:
             result[:, slots[starts]] = op.reduceat(values, starts, 1, result.dtype)
         else:
             for start, stop in zip(starts, [*starts[1:], len(slots)], strict=True):
@@ -65,7 +69,7 @@ def traced(
     order, _, *channels = a.sums.high.shape
 
     def words(part: Groups) -> Wide:
-        return wide.concatenate(part.sums, part.peaks, part.tallies.disguised())
+        return wide.as_words(part.sums, part.peaks, part.tallies)
 
     def numbered(table: Wide, numbers: jax.Array) -> jax.Array:
         numbers = numbers.astype(np.float32).reshape(1, -1, *[1] * len(channels))

@@ -1,6 +1,7 @@
 """`PowerSums`: all that jaxsparse keeps of a stream of labels."""
 
 import dataclasses
+import functools
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -268,6 +269,14 @@ def blank(order: int, shape: int | Sequence[int], groups: int = GROUPS) -> Unpac
     )
 
 
+@functools.lru_cache
+def unfilled(order: int, shape: tuple[int, ...], groups: int) -> Unpacked:
+    """Return `blank`'s state as read-only views, which take no memory."""
+    one, last = blank(order, (), groups), (..., *[None] * len(shape))
+    spread = jax.tree.map(lambda field: np.broadcast_to(field[last], field.shape + shape), one)
+    return spread._replace(seen=one.seen)
+
+
 def unpack(state: PowerSums, traced: type[np.floating] | None = None) -> Unpacked:
     """Return a copy of the fields: on the host, or else in JAX with reals of the type `traced`."""
     check_state(state)
@@ -314,11 +323,10 @@ def pack(state: Unpacked, provenance: Provenance | None = None) -> PowerSums:
     rest = state.rounding, state.mirror[: mirrored(state.order)], head
     facts = xp.concatenate([*(row[None] for row in rows), *rest], dtype=np.float32)
     seen = xp.stack(pair(Count, state.seen))
-    tallies = pair(Count, state.tallies).disguised()
-    words = wide.concatenate(pair(Wide, state.sums), pair(Wide, state.peaks), tallies)
+    words = wide.as_words(state.sums, state.peaks, state.tallies)
     leaves, mapped = (*words, facts, seen), range(seen.ndim - 1)
     moved = (
-        xp.moveaxis(leaf, [own + axis for axis in mapped], mapped)
+        xp.moveaxis(leaf, [own + axis for axis in mapped], mapped) if mapped else leaf
         for leaf, own in zip(leaves, _OWN_AXES, strict=True)
     )
     return described(PowerSums(*moved), provenance or Provenance())
@@ -395,4 +403,5 @@ def _tallies(words: Wide) -> Count:
 
 def _channels_last(leaf: Array, own: int, mapped: int) -> Array:
     """Move the axes from `vmap` behind the leaf's own, where they count as the first channels."""
-    return namespace(leaf).moveaxis(leaf, range(mapped), range(own, own + mapped))
+    xp = namespace(leaf)
+    return xp.moveaxis(leaf, range(mapped), range(own, own + mapped)) if mapped else leaf

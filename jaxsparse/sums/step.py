@@ -16,7 +16,7 @@ from jaxsparse.kernels.power_sums import Array, Runs, Screen, namespace
 from jaxsparse.sums import frames, wide
 from jaxsparse.sums.frames import Assessment, Frame, Totals
 from jaxsparse.sums.state import Unpacked
-from jaxsparse.sums.wide import LOWEST, Count, Wide
+from jaxsparse.sums.wide import Count, Wide
 
 MOST_TRIES = np.int32(5)  # an overflow, an offset and its rounding take one each
 _GOLDEN = 0.6180339887  # its multiples meet no period of the labels
@@ -35,7 +35,7 @@ def spread_rows(length: int, rows: int) -> np.ndarray:
     steps = np.arange(min(rows, length))
     if rows >= length:
         return steps
-    return ((steps + steps * _GOLDEN % 1) * (min(length, 2**31) / rows)).astype(np.int32)
+    return ((steps + np.modf(steps * _GOLDEN)[0]) * (min(length, 2**31) / rows)).astype(np.int32)
 
 
 def guess(state: Unpacked, labels: Array, screen: Screen, rows: int) -> Assessment:
@@ -66,8 +66,7 @@ def _head(state: Unpacked, labels: Array, screen: Screen) -> Array:
     rows = np.s_[: room if isinstance(labels, jax.Array) else max(room - state.seen, 0)]
     own = screen.of(lambda where: where[rows])
     ranked, flags = power_sums.screened(labels[rows], own, state.scale.dtype)
-    xp = namespace(ranked)
-    return xp.where(flags.kept[:, None], xp.stack(Wide.of(ranked), axis=1), np.float32(LOWEST))
+    return wide.stacked_or_lowest(*((flags.kept, word) for word in Wide.of(ranked)), axis=1)
 
 
 def as_state(
@@ -86,10 +85,11 @@ def as_state(
     xp, like, seen = namespace(runs.kept), frame.centre, np.int64(len(labels))
     none = xp.zeros_like(runs.kept)
     invalid, dropped, places = (none if field is None else field for field in runs[-3:])
-    tallies = xp.stack([runs.kept, invalid, dropped, none])
+    tallies = xp.stack([runs.kept, invalid, dropped, none], dtype=np.int64 if xp is np else None)
     starts = wide.each(lambda word: word.reshape(-1, *[1] * frame.scale.ndim), starts)
-    first_invalid = wide.as_real(starts + xp.where(invalid > 0, places, 0), like) * -1.0
-    peaks = *frames.peaks_of(runs, like), wide.choose(invalid > 0, first_invalid, LOWEST)
+    places = starts if runs.invalid is None else starts + xp.where(invalid > 0, places, 0)
+    low, first_invalid = (wide.as_real(field, like) * -1.0 for field in (runs.least, places))
+    filled, high = runs.kept > 0, wide.as_real(runs.most, like)
     floating = jnp.issubdtype(labels.dtype, jnp.floating)
     rounding = (0.0, float(jnp.finfo(labels.dtype).eps)) if floating else (1.0, 0.0)
     return Unpacked(
@@ -97,7 +97,7 @@ def as_state(
         scale=frame.scale,
         sums=runs.sums if xp is np else wide.as_real(jnp.stack(runs.sums), like),
         tallies=tallies if xp is np else Count.of(tallies),
-        peaks=wide.each(lambda *rows: xp.stack(rows), *peaks),
+        peaks=wide.stacked_or_lowest((filled, low), (filled, high), (invalid > 0, first_invalid)),
         head=_head(state, labels, screen),
         rounding=xp.stack([xp.full_like(frame.scale, value) for value in rounding]),
         mirror=state.mirror[:0],

@@ -90,6 +90,27 @@ class Count(NamedTuple):
         return (self.high << up >> down) + (self.low >> (_LOW_BITS - up))
 
 
+def as_words(*fields: Array) -> Wide:
+    """Join real numbers and whole ones, which are disguised, along axis 0."""
+    if not isinstance(fields[0], np.ndarray):
+        pairs = (field if is_pair(field) else Wide.of(field) for field in fields)
+        return concatenate(*(p.disguised() if isinstance(p, Count) else p for p in pairs))
+    # With no temporary, as fresh memory costs the host more than the arithmetic does.
+    words, start = np.empty((2, sum(map(len, fields)), *fields[0].shape[1:]), np.float32), 0
+    for field in fields:
+        own, start = words[:, start : start + len(field)], start + len(field)
+        if field.dtype.kind == "f":
+            own[0] = field
+            np.subtract(field, own[0], out=own[1])
+        else:
+            own = own.view(np.int32)
+            np.right_shift(field, _LOW_BITS, out=own[0])
+            own[1] = field
+            own[1] &= 2**_LOW_BITS - 1
+            own += _ZERO
+    return Wide(*words)
+
+
 def is_pair(value: object) -> bool:
     return isinstance(value, Wide | Count)
 
@@ -112,6 +133,18 @@ def choose(condition: Array, a: Array, b: Array) -> Array:
     if isinstance(a, Wide) and isinstance(b, float):
         b = Wide(b, 0.0)
     return each(functools.partial(namespace(condition).where, condition), a, b)
+
+
+def stacked_or_lowest(*rows: tuple[Array, Array], axis: int = 0) -> Array:
+    """Stack the values of pairs (condition, value), with LOWEST wherever the condition fails."""
+    condition, value = rows[0]
+    if not isinstance(condition, np.ndarray):
+        return each(lambda *own: jnp.stack(own, axis), *(choose(*row, LOWEST) for row in rows))
+    shape = *condition.shape[:axis], len(rows), *condition.shape[axis:]
+    table = np.full(shape, LOWEST, value.dtype)
+    for own, (condition, value) in zip(table.swapaxes(0, axis), rows, strict=True):
+        np.copyto(own, value, where=condition)
+    return table
 
 
 def rough(value: Array, real: Any = np.float32) -> Array:

@@ -7,14 +7,13 @@ import collections
 import itertools
 import math
 from collections.abc import Iterator
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from jaxsparse import alignment, programs
+from jaxsparse import alignment, cores, programs
 from jaxsparse.kernels import tilings
 from jaxsparse.kernels.power_sums import (
     Coefficients,
@@ -30,11 +29,14 @@ from jaxsparse.sums.frames import Frame
 NUMPY_VALUES = 2**15  # so few labels are not worth compiling for
 WINDOW_VALUES = 2**24
 CACHED_VALUES = 2**22
-_LAUNCH_VALUES = 2**18  # a launch costs about as much as summing so many
+_LONGEST_WINDOW = 2**26  # of one channel, read in place
+_LAUNCH_VALUES = 2**20  # a launch costs about as much as summing so many
 _WIDE_RUN = 1024  # rows; the totals of a shorter run are nearly as large as its labels
 _WIDEST_RUN = 32  # rows, where even those fill more than a window
 _COPIED_VALUES = 2**18  # so few are copied, as each alignment in memory would be another program
+_OWN_THREAD_VALUES = 2**25  # for each core, from which it does better with windows of its own
 _IN_FLIGHT = 4  # windows on each device, if they are copies
+_MOST_COPIES = 8  # of windows, at one time
 _SHORTEST_COLUMN = 512  # of a run that is worth summing by itself
 _WIDEST_STRIDE = 4  # past this the loop may stay scalar, and would then round worse
 
@@ -48,20 +50,21 @@ class Window(NamedTuple):
 
 
 def windows(
-    start: int, stop: int, run: int, channels: int, devices: int, along: bool
+    start: int, stop: int, run: int, channels: int, workers: int, along: bool, most: int
 ) -> Iterator[Window]:
     """Cover these whole runs with windows of one span. The last may overlap the one before.
 
-    `along` says that the kernel loops along each channel's labels.
+    `along` says that the kernel loops along each channel's labels. A window has about `most` values
+    at most.
     """
-    spans = [max(power_of_two(WINDOW_VALUES // channels), run)]
+    spans = [max(power_of_two(most // channels), run)]
     while spans[-1] > run:
         spans.append(max(spans[-1] // (2 if along else 4), run))
     if along:  # partial sums that lie a power of two apart evict one another from the cache
         spans = [span + run * (span > 8 * run) for span in spans]
 
     def cost(span: int) -> int:
-        return -(-(stop - start) // (span * devices)) * (span * channels + _LAUNCH_VALUES)
+        return -(-(stop - start) // (span * workers)) * (span * channels + _LAUNCH_VALUES)
 
     span = min((span for span in spans if span <= stop - start), key=cost, default=run)
     return (Window(at, min(at + span, stop), span) for at in range(start, stop, span))
@@ -110,10 +113,7 @@ class Windows:
         self._trusted = screen.where is None and screen.bounds is None
 
     def runs(self, frame: Frame, order: int) -> Runs:
-        compiled = self._labels.size > NUMPY_VALUES
-        with programs.own_settings(x64=self._real is np.float64) if compiled else nullcontext():
-            parts = [*self._parts(frame, order)]
-        fields = []
+        parts, fields = [*self._parts(frame, order)], []
         for name, *values in zip(Runs._fields, *parts, strict=True):
             if any(value is not None for value in values):  # an unchecked window met no NaN
                 values = [
@@ -126,7 +126,7 @@ class Windows:
 
     def _parts(self, frame: Frame, order: int) -> Iterator[Runs]:
         """Yield the runs in order, a few at a time."""
-        length, run = len(self._labels), self._run
+        length, run, is_whole = len(self._labels), self._run, self._labels.dtype.kind in "iub"
 
         def cut(start: int, stop: int) -> tuple[np.ndarray, Screen]:
             return self._labels[start:stop], self._screen.of(lambda where: where[start:stop])
@@ -140,29 +140,27 @@ class Windows:
         if self._labels.size <= NUMPY_VALUES:
             yield by_numpy(*cut(0, length), self._lead, run)
             return
+        programs.note_start()
         devices = jax.local_devices(backend=self._backend)
+        on_cpu = devices[0].platform == "cpu"
+        apart = on_cpu and self._labels.size >= cores.count() * _OWN_THREAD_VALUES
         turns, ready = itertools.cycle(devices), Coefficients.of(frame.for_kernel(self._real))
 
         def launch(part: np.ndarray, own: Screen) -> Runs:
             plain = own.where is None
-            settings = order, run, self._by_column and plain, self._trusted and plain
+            settings = order, run, self._by_column and plain, self._trusted and plain, apart
             return _launch(part, ready, own, next(turns), *settings)
 
         def fetched(window: Window, runs: Runs) -> Runs:
             start, stop, span = window
-            if (
-                runs.invalid is None
-                and self._labels.dtype.kind not in "iub"
-                and not np.isfinite(np.asarray(runs.sums)[0]).all()
-            ):
+            skipped = (span - stop + start) // run
+            runs = _fetched(runs, skipped)
+            if runs.invalid is None and not (is_whole or np.isfinite(runs.sums[0]).all()):
                 self._trusted = False
-                runs = launch(*cut(stop - span, stop))
-            runs = _fetched(runs, (span - stop + start) // run)
-            return (
-                runs
-                if runs.kept is not None
-                else runs._replace(kept=np.full(runs.least.shape, run, np.int32))
-            )
+                runs = _fetched(launch(*cut(stop - span, stop)), skipped)
+            if runs.kept is None:
+                runs = runs._replace(kept=np.full(runs.least.shape, run, np.int32))
+            return runs
 
         def fragment(start: int, stop: int, lead: int) -> Runs:
             part, own = cut(start, stop)
@@ -177,12 +175,22 @@ class Windows:
         last = length - (length - first) % run
         if first:
             yield fragment(0, first, self._lead)
-        copied = devices[0].platform != "cpu" or not _strides(self._labels, self._by_column)
-        running: collections.deque[tuple[Window, Runs]] = collections.deque()
+        copied = not on_cpu or not _strides(self._labels, self._by_column)
         along = self._labels[0].size == 1 or self._by_column
         channels = 1 if along and not copied else self._labels[0].size  # summed one after another
-        for window in windows(first, last, run, channels, len(devices), along):
-            running.append((window, launch(*cut(window.stop - window.span, window.stop))))
+        workers = cores.count() if apart else len(devices)
+        most = _LONGEST_WINDOW if apart and along and not copied else WINDOW_VALUES
+        planned = [*windows(first, last, run, channels, workers, along, most)]
+
+        def started(window: Window) -> tuple[Window, Runs]:
+            return window, launch(*cut(window.stop - window.span, window.stop))
+
+        running: collections.deque[tuple[Window, Runs]] = collections.deque()
+        if apart:
+            threads = _MOST_COPIES if copied else None
+            yield from cores.on_each(lambda window: fetched(*started(window)), planned, threads)
+        for window in () if apart else planned:
+            running.append(started(window))
             if len(running) > (_IN_FLIGHT * len(devices) if copied else math.inf):
                 yield fetched(*running.popleft())
         end = [fragment(last, length, 0)] if last < length else []
@@ -198,6 +206,7 @@ def _launch(
     run: int,
     by_column: bool,
     unchecked: bool,
+    one_thread: bool,
 ) -> Runs:
     """Start the kernel on whole runs of labels."""
     channels, on_cpu = labels[0].size, device.platform == "cpu"
@@ -210,11 +219,12 @@ def _launch(
     memory, offset = alignment.aligned_cover(as_strided(labels, (extent,), (labels.itemsize,)))
     across = 1 if strides[1] > 1 else channels
     tiling = tilings.choose(device.platform, len(labels), across, run, fast_math=True)
-    with jax.default_device(device):
+    with programs.own_settings(x64=frame.gain.dtype == np.float64), jax.default_device(device):
         return programs.run(
             window_sums,
             *(memory, np.int32(offset), frame, screen),
             fast_math="careless" if unchecked else "careful",
+            one_thread=one_thread,
             shape=labels.shape,
             strides=strides,
             order=order,
@@ -236,5 +246,5 @@ def _strides(labels: np.ndarray, by_column: bool) -> tuple[int, int] | None:
 
 
 def _fetched(runs: Runs, skipped: int) -> Runs:
-    rest = (None if field is None else np.asarray(field)[skipped:] for field in runs[1:])
-    return Runs(np.asarray(runs.sums)[:, skipped:], *rest)
+    sums, *rest = jax.device_get(runs)
+    return Runs(sums[:, skipped:], *(None if field is None else field[skipped:] for field in rest))

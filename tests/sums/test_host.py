@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import jaxsparse as js
 from jaxsparse.stream import batching
-from jaxsparse.sums import windows
+from jaxsparse.sums import algebra, windows
 from jaxsparse.sums.state import KEPT, unpack
 from tests.reference import assert_moments_match
 
@@ -24,7 +24,8 @@ LABELS = np.random.default_rng(0).gamma(4, 5, 300_011).astype(np.float32)
 )
 def test_windows_cover_the_labels_once(runs, run, channels, device_count):
     position = 77
-    for window in windows.windows(77, 77 + runs * run, run, channels, device_count, channels < 700):
+    settings = run, channels, device_count, channels < 700, windows.WINDOW_VALUES
+    for window in windows.windows(77, 77 + runs * run, *settings):
         assert window.start == position
         assert window.span % run == (window.stop - window.start) % run == 0
         assert 77 <= window.stop - window.span <= window.start
@@ -41,6 +42,29 @@ def test_a_drifting_stream_of_several_stages(strided):
     assert_moments_match(js.moments(sums), np.delete(labels, 9_000_001))
     groups = [np.isfinite(labels[at : at + 2**18]).sum() for at in range(0, len(labels), 2**18)]
     assert unpack(sums).tallies[KEPT, : len(groups)].tolist() == groups
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_cores_that_take_windows_of_their_own(monkeypatch, step):
+    labels = np.resize(LABELS, 5 * 2**19 + 77)[::step]
+    labels[2_000_001] = np.nan
+    monkeypatch.setattr(windows, "_OWN_THREAD_VALUES", 1)
+    monkeypatch.setattr(windows, "_LAUNCH_VALUES", 1)
+    sums = js.accumulate(labels, 4, nan_policy="omit")
+    assert_moments_match(js.moments(sums), np.delete(labels, 2_000_001))
+    assert unpack(sums).tallies[KEPT, :41].tolist() == [*[2**16] * 30, 2**16 - 1, *[2**16] * 9, 77]
+
+
+@given(st.integers(2, 32), st.integers(-300, 1), st.integers(0, 99))
+def test_a_shift_of_any_size_equals_that_of_the_labels(order, exponent, seed):
+    z = np.random.default_rng(seed).uniform(-1, 1, (9, 3, 3))
+    shifts, powers = np.array([0.7, 0, -0.9]) * 2.0**exponent, np.arange(1, order + 1)
+
+    def sums(labels):
+        return (labels[..., None] ** powers).sum(axis=0).transpose(2, 0, 1)
+
+    found = algebra.shifted(sums(z), np.full((3, 3), 9.0), shifts)
+    assert np.all(abs(found - sums(z + shifts)) <= 1e-13 * sums(abs(z) + abs(shifts)))
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
