@@ -69,6 +69,15 @@ def elementwise(function: Callable[..., Totals], *operands: Any) -> Totals:
     return reduce(inputs, zeros, reducer, (0,))[1]
 
 
+def add_in_any_order(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Return a + b, for a reducer of floats that a CPU may vectorise without fast-math.
+
+    XLA allows that only for the addition of a lone reduction, so this is one, of two items.
+    """
+    pair = lax.select(lax.iota(np.int32, 2) == 0, lax.broadcast(a, (2,)), lax.broadcast(b, (2,)))
+    return lax.reduce(pair, a.dtype.type(-0.0), lax.add, (0,))
+
+
 def differentiated_as(
     plain: Callable[..., Totals], quick: Callable[..., Totals]
 ) -> Callable[..., Totals]:

@@ -190,9 +190,7 @@ def counted_once(twice: Runs, keyed: bool, real: np.dtype) -> Runs:
     totals = each_total(
         lambda kind, total: lax.div(total, total.dtype.type(2)) if kind == "add" else total, twice
     )
-    if not keyed:
-        return totals
-    return totals._replace(least=_unkeyed(totals.least, real), most=_unkeyed(totals.most, real))
+    return from_keys(totals, real) if keyed else totals
 
 
 def screened(
@@ -287,9 +285,9 @@ def label_terms(
     """Return what each label adds to each total."""
     ranked, flags = screened(labels, screen, frame[0].dtype, unchecked)
     z = namespace(labels).where(flags.kept, framed(ranked, frame), 0)
-    if keyed:  # a CPU compares integers several times as fast
-        ranked = _flipped(ranked.view(f"i{ranked.itemsize}"))
-    terms = marks(ranked, flags, places)._replace(sums=powers_of(z, order))
+    terms = marks(as_keys(ranked) if keyed else ranked, flags, places)._replace(
+        sums=powers_of(z, order)
+    )
     return terms._replace(kept=None) if unchecked else terms
 
 
@@ -302,9 +300,16 @@ def _flipped(bits: Array) -> Array:
     return bits ^ (bits >> 8 * bits.itemsize - 1 & np.iinfo(bits.dtype).max)
 
 
-def _unkeyed(keys: Array, real: np.dtype) -> Array:
-    largest = np.finfo(real).max.view(keys.dtype)  # beyond it lie the keys of empty runs
-    return _flipped(keys.clip(~largest, largest)).view(real)
+def as_keys(values: Array) -> Array:
+    """Return integers in the order of these floats. A CPU compares those several times as fast."""
+    return _flipped(values.view(f"i{values.itemsize}"))
+
+
+def from_keys(totals: Runs, real: np.dtype) -> Runs:
+    """Undo `as_keys` on the extremes."""
+    largest = np.finfo(real).max.view(totals.most.dtype)  # beyond it lie the keys of empty runs
+    least, most = (_flipped(keys.clip(~largest, largest)).view(real) for keys in totals[1:3])
+    return totals._replace(least=least, most=most)
 
 
 def powers_of(z: Array, order: int) -> list[Array]:
@@ -318,6 +323,12 @@ def powers_of(z: Array, order: int) -> list[Array]:
 
 def combine(a: Runs, b: Runs) -> Runs:
     return each_total(lambda kind, x, y: getattr(lax, kind)(x, y), a, b)
+
+
+def combine_in_any_order(a: Runs, b: Runs) -> Runs:
+    """Like `combine`, for a CPU's loop without fast-math. The extremes must be integers."""
+    sums = [*map(fusion.add_in_any_order, a.sums, b.sums)]
+    return combine(a._replace(sums=[]), b._replace(sums=[]))._replace(sums=sums)
 
 
 def _vectors(

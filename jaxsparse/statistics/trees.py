@@ -7,12 +7,12 @@ import numbers
 from collections.abc import Callable, Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxsparse.kernels import fusion
 from jaxsparse.kernels.power_sums import Array, namespace
-from jaxsparse.sums.state import PowerSums, is_traced, mapped_axes
+from jaxsparse.sums.stacks import side_by_side
+from jaxsparse.sums.state import PowerSums, is_traced
 from jaxsparse.sums.trees import is_sums
 
 Columns = Sequence[Array]  # each with one entry for each channel
@@ -59,30 +59,13 @@ def read_together(
         alike[sums.order, sums.groups, not sums.shape].append(place)
     for places in alike.values():
         shapes = [states[place].shape for place in places]
-        columns = reader(_side_by_side([states[place] for place in places]))
-        results.update(zip(places, _pieces(columns, shapes), strict=True))
+        columns = reader(side_by_side([states[place] for place in places]))
+        results.update(zip(places, _apart(columns, shapes), strict=True))
     return [results[place] for place in range(len(states))]
 
 
-def _side_by_side(states: Sequence[PowerSums]) -> PowerSums:
-    """Return one state with all their channels in a row. Its stream has no length."""
-    xp = jnp if is_traced(states) else np
-
-    def flat(sums: PowerSums) -> list[Array]:
-        mapped, own_axes = mapped_axes(sums), [leaf.ndim - len(sums.shape) for leaf in sums[:-1]]
-        return [
-            xp.moveaxis(leaf, range(mapped), range(own, own + mapped)).reshape(
-                *leaf.shape[mapped : mapped + own], -1
-            )
-            for leaf, own in zip(sums[:-1], own_axes, strict=True)
-        ]
-
-    leaves = (xp.concatenate(each, axis=-1) for each in zip(*map(flat, states), strict=True))
-    return PowerSums._make([*leaves, np.zeros(2, np.int32)])
-
-
-def _pieces(columns: Columns, shapes: list[tuple[int, ...]]) -> list[Columns]:
-    """Undo `_side_by_side` on the columns."""
+def _apart(columns: Columns, shapes: list[tuple[int, ...]]) -> list[Columns]:
+    """Undo `side_by_side` on the columns."""
     if is_traced(columns):
         columns = jax.lax.optimization_barrier(columns)  # or each piece repeats the arithmetic
         if not any(shapes):

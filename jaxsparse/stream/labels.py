@@ -76,7 +76,9 @@ class Labels:
 
 def _loaded(part: PowerSums | str) -> PowerSums:
     return (
-        power_sums.from_archive(archive.read(part, power_sums.KIND), part) if isinstance(part, str) else part
+        power_sums.from_archive(archive.read(part, power_sums.KIND), part)
+        if isinstance(part, str)
+        else part
     )
 
 

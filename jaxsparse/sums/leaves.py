@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxsparse.kernels import fusion
-from jaxsparse.sums import device, reductions
+from jaxsparse.sums import device, packing, reductions
 from jaxsparse.sums.pieces import Piece
 from jaxsparse.sums.replicas import Replicas
 from jaxsparse.sums.stacks import Batches, Stack
@@ -21,7 +21,6 @@ from jaxsparse.sums.state import SAFE_ORDER, lenient
 Axes = tuple[int, ...]
 
 LONGEST_PIECE = 2**30  # its tallies are int32
-_PACKED_ON_GPU = 2**18  # an array so small takes less time to copy than a kernel takes to start
 
 
 class Leaf(NamedTuple):
@@ -89,7 +88,7 @@ def _reduced(leaves: list[Leaf], order: int, real: type, plain: bool, local: boo
     """Return pieces of the shape (channels of all leaves, most slabs of any)."""
     platform = None if plain else jax.default_backend()
     merging = platform == "gpu"
-    packable = LONGEST_PIECE if platform == "cpu" else _PACKED_ON_GPU * merging
+    packable = LONGEST_PIECE if platform == "cpu" else packing.MOST_COPIED * merging
     slabs, nothing = max(leaf.slabs for leaf in leaves), Piece.empty(order, np.dtype(real))
     packs, parts, places = collections.defaultdict(list), [], []
     for place, leaf in enumerate(leaves):
@@ -111,7 +110,7 @@ def _reduced(leaves: list[Leaf], order: int, real: type, plain: bool, local: boo
         parts.append(_padded(part, outer, slabs))
         places.append(place)
     for own in packs.values():
-        part = reductions.packed([leaves[at].labels for at in own], order, platform == "cpu")
+        part = packing.packed([leaves[at].labels for at in own], order, platform == "cpu")
         parts.append(_padded(part, [], slabs))
         places += own
     found = jax.tree.map(lambda *fields: lax.concatenate(fields, 0), *parts)

@@ -1,25 +1,21 @@
-"""Totals of a few labels in a frame of their own, and two ways to pool them.
+"""Totals of a few labels in a frame of their own, and the way to merge them.
 
 A piece needs no guess, since its frame follows from its own labels. So it is right however far
 they lie from the earlier ones, and nothing is ever summed twice.
 """
 
 import operator
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxsparse.kernels import fusion, power_sums
+from jaxsparse.kernels import power_sums
 from jaxsparse.kernels.power_sums import Array, Runs
 from jaxsparse.sums import frames, wide
 
-Fields = TypeVar("Fields")
-
-_VECTOR = 8  # float32 numbers, as XLA compiles a caller's program
 _ONE = np.float32(1).view(np.int32)
 
 
@@ -94,29 +90,6 @@ def merged(a: Piece, b: Piece) -> Piece:
     mean = first / jnp.maximum(runs.kept, 1).astype(first.dtype)
     centre = moved_within(runs, anchor, mean * (scale * 0.5))
     sums = added(a.about(centre, scale), b.about(centre, scale))
-    return Piece(runs._replace(sums=sums), centre, scale)
-
-
-def pooled(pieces: Piece, most: int, vectors: bool = False) -> Piece:
-    """Return each row of pieces as one piece, of at most so many labels, in two short passes.
-
-    `vectors` is for rows that are a few of a CPU's vectors long.
-    """
-
-    def folded(fields: Fields, combine: Callable[[Fields, Fields], Fields], none: Fields) -> Fields:
-        if vectors:  # LLVM unrolls this reduction, and vectorises across its results
-            fields = jax.tree.map(lambda field: field.reshape(len(field), -1, _VECTOR), fields)
-            fields = fusion.reduce(fields, none, combine, (1,))
-        return fusion.reduce(fields, none, combine, (1,))
-
-    runs, anchor = pieces.runs, pieces.centre[:, 0]
-    share = anchor.dtype.type(1 / most)  # of each label, so that no sum overflows
-    steps = runs.kept.astype(share.dtype) * share * (pieces.centre * 0.5 - anchor[:, None] * 0.5)
-    runs = runs._replace(sums=[steps + runs.sums[0] * (share / 2) * pieces.scale])
-    runs = folded(runs, power_sums.combine, power_sums.each_total(power_sums.identity_like, runs))
-    step = runs.sums[0] / (jnp.maximum(runs.kept, 1).astype(share.dtype) * share)
-    centre, scale = moved_within(runs, anchor, step), scale_of(runs)
-    sums = folded(pieces.about(centre[:, None], scale[:, None]), added, pieces.nothing.runs.sums)
     return Piece(runs._replace(sums=sums), centre, scale)
 
 

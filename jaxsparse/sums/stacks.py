@@ -16,7 +16,16 @@ from jaxsparse.kernels.power_sums import Array, Runs, Screen, namespace
 from jaxsparse.sums import algebra, frames, mirror, pieces, step, wide
 from jaxsparse.sums.frames import Frame, Totals
 from jaxsparse.sums.pieces import Piece
-from jaxsparse.sums.state import INVALID, KEPT, SAFE_ORDER, PowerSums, Unpacked, pack, unpack
+from jaxsparse.sums.state import (
+    INVALID,
+    KEPT,
+    SAFE_ORDER,
+    PowerSums,
+    Unpacked,
+    mapped_axes,
+    pack,
+    unpack,
+)
 from jaxsparse.sums.wide import LOWEST, Count, Wide
 
 
@@ -38,14 +47,8 @@ class Stack(NamedTuple):
 
     @classmethod
     def of(cls, states: Sequence[PowerSums]) -> "Stack":
-        def flat(sums: PowerSums) -> tuple[list[Array], Array]:
-            rank, count = len(sums.shape), math.prod(sums.shape)
-            leaves = [leaf.reshape(*leaf.shape[: leaf.ndim - rank], count) for leaf in sums[:-1]]
-            length = sums.stream_length[:, None]
-            return leaves, namespace(length).broadcast_to(length, (2, count))
-
-        leaves, lengths = jax.tree.map(lambda *own: jnp.concatenate(own, -1), *map(flat, states))
-        return cls(PowerSums._make([*leaves, np.zeros(2, np.int32)]), lengths)
+        lengths = [jnp.tile(sums.stream_length[:, None], math.prod(sums.shape)) for sums in states]
+        return cls(side_by_side(states), jnp.concatenate(lengths, axis=1))
 
     def states(self, shapes: Sequence[tuple[int, ...]]) -> list[PowerSums]:
         """Undo `of`."""
@@ -62,7 +65,7 @@ class Stack(NamedTuple):
         real, seen = found.centre.dtype, Count(*self.stream_lengths)
         state = unpack(self.side_by_side, real.type)
         if plain or found.centre.shape[1] > 1 or jax.default_backend() != "cpu":
-            state = _by_the_step(state, found, seen + Count.of(batches.origins.T), batches.lengths)
+            state = _by_the_step(state, found, seen + Count.of(batches.origins.T))
         else:
             state = _by_rows(state, jax.tree.map(jnp.ravel, found), seen)
         rounding = jnp.maximum(state.rounding, np.outer([0, 1], batches.precisions).astype(real))
@@ -70,13 +73,29 @@ class Stack(NamedTuple):
         return Stack(sums, jnp.stack(seen + Count.of(batches.lengths)))
 
 
-def _by_the_step(state: Unpacked, found: Piece, origins: Count, lengths: np.ndarray) -> Unpacked:
+def side_by_side(states: Sequence[PowerSums]) -> PowerSums:
+    """Return one state with all their channels in a row. Its stream has no length."""
+
+    def flat(sums: PowerSums, leaf: Array) -> Array:
+        mapped, own = mapped_axes(sums), leaf.ndim - len(sums.shape)
+        leaf = namespace(leaf).moveaxis(leaf, range(mapped), range(own, own + mapped))
+        return leaf.reshape(*leaf.shape[:own], -1)
+
+    xp = jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(states)) else np
+    fields = zip(*([flat(sums, leaf) for leaf in sums[:-1]] for sums in states), strict=True)
+    return PowerSums._make([*(xp.concatenate(each, -1) for each in fields), np.zeros(2, np.int32)])
+
+
+def _by_the_step(state: Unpacked, found: Piece, origins: Count) -> Unpacked:
     """Append the pieces as the runs of the engine's own step."""
     real, runs = found.centre.dtype, jax.tree.map(jnp.transpose, found.runs)
     whole = lax.stop_gradient(found)
     if is_pooled := len(runs.kept) > 1:
-        whole = whole.with_runs(kept=whole.runs.kept.astype(real))  # int32 could overflow
-        whole = pieces.pooled(whole, max(lengths.max(), 1))
+        # Only the frame is wanted, and a count that int32 might not hold.
+        whole = whole.with_runs(sums=whole.runs.sums[:2], kept=whole.runs.kept.astype(real))
+        whole = fusion.reduce(
+            whole, whole.nothing.with_runs(kept=real.type(0)), pieces.merged, (1,)
+        )
         common = whole.centre[:, None], whole.scale[:, None]
         runs = runs._replace(sums=[each.T for each in found.about(*common)])
     else:

@@ -2,11 +2,13 @@
 
 import collections
 import numbers
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.tree_util import PyTreeDef
+from jax.typing import ArrayLike
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from jaxsparse import programs
@@ -15,13 +17,14 @@ from jaxsparse.sums.stacks import Stack
 from jaxsparse.sums.state import PowerSums, Tree, check_state, is_traced, mapped_axes
 
 Sums = TypeVar("Sums")  # `PowerSums`, or a pytree of them
+Result = TypeVar("Result")
 
 
 def is_sums(node: object) -> bool:
     return isinstance(node, PowerSums)
 
 
-def flattened(sums: Tree) -> tuple[list[str], list[PowerSums], Any]:
+def flattened(sums: Tree) -> tuple[list[str], list[PowerSums], PyTreeDef]:
     """Return the paths of the states, the states, and the structure of the tree."""
     found, structure = jax.tree.flatten_with_path(sums, is_sums)
     if not (states := [state for _, state in found if is_sums(state)]):
@@ -31,7 +34,9 @@ def flattened(sums: Tree) -> tuple[list[str], list[PowerSums], Any]:
     return [jax.tree_util.keystr(path) for path, _ in found], states, structure
 
 
-def at_path(path: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def at_path(
+    path: str, function: Callable[..., Result], *arguments: object, **options: object
+) -> Result:
     """Call the function for one state of a tree, whose path any refusal then names."""
     try:
         return function(*arguments, **options)
@@ -75,7 +80,9 @@ def updated(
     return structure.unflatten(states)
 
 
-def _as_leaf(state: PowerSums, batch: object, where: Any, axis: Any) -> leaves.Leaf | None:
+def _as_leaf(
+    state: PowerSums, batch: object, where: ArrayLike | None, axis: int | Sequence[int] | None
+) -> leaves.Leaf | None:
     """Return None if this batch needs a step of its own, which may be to refuse it."""
     lean = state.groups == 1 and not mapped_axes(state)
     if not (lean and isinstance(batch, jax.Array) and jnp.issubdtype(batch.dtype, jnp.floating)):
@@ -89,7 +96,7 @@ def _as_leaf(state: PowerSums, batch: object, where: Any, axis: Any) -> leaves.L
     return leaves.Leaf(batch, where, axes)
 
 
-def _for_each(name: str, values: Tree, structure: Any) -> list[Any]:
+def _for_each(name: str, values: Tree, structure: PyTreeDef) -> list[Tree]:
     """Return a value for each state, from one for all of them or for each branch of the tree."""
 
     def is_value(node: object) -> bool:

@@ -3,12 +3,13 @@
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.typing import ArrayLike
 
 from jaxsparse.kernels import fusion
 from jaxsparse.sums.state import PowerSums, init, is_traced
@@ -16,6 +17,8 @@ from jaxsparse.sums.traced import SURVEYED_VALUES
 from jaxsparse.sums.update import update
 from jaxsparse.training import windows
 from jaxsparse.training.tracking import TrackingState
+
+State = TypeVar("State")  # of any optimizer
 
 
 class MonitorState(NamedTuple):
@@ -25,7 +28,7 @@ class MonitorState(NamedTuple):
     """The sums of the labels so far, or of those in the window. `sparsity_test` takes them."""
     newer_sums: PowerSums | None = None
     """The newer part of the window, which replaces `label_sums` when the older part expires."""
-    window_step: Any = None
+    window_step: jax.Array | None = None
     """int32, (). The number of steps taken, modulo the window."""
 
 
@@ -66,13 +69,13 @@ def monitor(
 
     def update_fn(
         updates: optax.Updates,
-        state: Any,
+        state: MonitorState,
         params: optax.Params | None = None,
         *,
-        labels: Any = None,
-        mask: Any = None,
-        where: Any = None,  # dropped as an unknown extra, it would let padding into the sums
-        **other_extras: Any,
+        labels: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        where: ArrayLike | None = None,  # dropped as an extra, it would let padding into the sums
+        **other_extras: object,
     ) -> tuple[optax.Updates, MonitorState]:
         if labels is None:
             raise TypeError(
@@ -112,7 +115,7 @@ def label_sums(opt_state: optax.OptState) -> PowerSums:
     return windows.unboxed(found[0].label_sums)
 
 
-def reset_monitor(opt_state: optax.OptState, when: Any = True) -> optax.OptState:
+def reset_monitor(opt_state: State, when: ArrayLike = True) -> State:
     """Return an optimizer's state with its monitors and trackers emptied, and all else as it was.
 
     `when` may be a traced boolean, so that a jitted step can reset on a schedule of its own.
@@ -125,7 +128,7 @@ def reset_monitor(opt_state: optax.OptState, when: Any = True) -> optax.OptState
     if np.ndim(when) != 0:
         raise ValueError(f"when must be one boolean, got the shape {np.shape(when)}")
 
-    def emptied(node: Any) -> Any:
+    def emptied(node: object) -> object:
         if not isinstance(node, kinds):
             return node
         fresh = windows.reset(windows.unboxed(node[:3]), when), node[3:]

@@ -7,7 +7,7 @@ x = v and no noise, so the sparsity test says how compressible the gradient is w
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Literal, TypeVar, overload
 
 import jax
 import jax.numpy as jnp
@@ -16,21 +16,46 @@ from jax import lax
 
 from jaxsparse import checks
 
+Params = TypeVar("Params")  # a pytree
+Aux = TypeVar("Aux")
+
 _BATCH_ENTRIES = 2**22  # by default, the directions held at once have this many entries in all
 _LARGEST_BATCH = 64  # each direction also has its own copy of the function's intermediate values
 _STEP_IN_ROUNDINGS = 16  # so that rounding changes no entry of a direction by more than 3%
 
 
+@overload
 def gradient_probes(
-    function: Callable[[Any], Any],
-    params: Any,
+    function: Callable[[Params], jax.Array],
+    params: Params,
+    key: jax.Array,
+    count: int,
+    *,
+    step: float | None = ...,
+    batch_size: int | None = ...,
+    has_aux: Literal[False] = ...,
+) -> jax.Array: ...
+@overload
+def gradient_probes(
+    function: Callable[[Params], tuple[jax.Array, Aux]],
+    params: Params,
+    key: jax.Array,
+    count: int,
+    *,
+    step: float | None = ...,
+    batch_size: int | None = ...,
+    has_aux: Literal[True],
+) -> tuple[jax.Array, Aux]: ...
+def gradient_probes(
+    function: Callable[[Params], object],
+    params: Params,
     key: jax.Array,
     count: int,
     *,
     step: float | None = None,
     batch_size: int | None = None,
     has_aux: bool = False,
-) -> jax.Array | tuple[jax.Array, Any]:
+) -> jax.Array | tuple[jax.Array, object]:
     """Return the derivatives of `function` at `params` along `count` Rademacher directions.
 
     Test them with `x=laws.rademacher()` and `noise=laws.zero()`. Labels from different parameters
@@ -62,13 +87,15 @@ def gradient_probes(
         batch_size = max(1, min(_LARGEST_BATCH, _BATCH_ENTRIES // entries))
     batch_size = min(checks.whole_number("batch_size", batch_size, 1), count)
 
-    def both(at: Any) -> tuple[Any, Any]:
+    def both(at: Params) -> tuple[object, object]:
         result = function(at)
-        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        if not has_aux:
+            return result, None
+        if not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
                 f"with has_aux, function must return a pair, got {type(result).__name__}"
             )
-        return result if has_aux else (result, None)
+        return result[0], result[1]
 
     def value(leaves: list[jax.Array]) -> jax.Array:
         result = both(rebuild(leaves))[0]
@@ -89,7 +116,7 @@ def gradient_probes(
     return (labels, both(rebuild(point))[1]) if has_aux else labels
 
 
-def probe_direction(key: jax.Array, params: Any) -> Any:
+def probe_direction(key: jax.Array, params: Params) -> Params:
     """Return `params` with independent ±1 in place of every floating-point entry."""
     point, rebuild = _split(params)
     return rebuild(_signs_like(key, point))
@@ -129,7 +156,7 @@ def _signs_like(key: jax.Array, point: list[jax.Array]) -> list[jax.Array]:
     return signs
 
 
-def _split(params: Any) -> tuple[list[jax.Array], Callable[[list[jax.Array]], Any]]:
+def _split(params: Params) -> tuple[list[jax.Array], Callable[[list[jax.Array]], Params]]:
     """Return the floating-point leaves, and a function that puts others in their places."""
     leaves, structure = jax.tree.flatten(params)
     if any(_has_dtype(leaf, jnp.complexfloating) for leaf in leaves):
@@ -139,7 +166,7 @@ def _split(params: Any) -> tuple[list[jax.Array], Callable[[list[jax.Array]], An
     if not any(leaf.size for leaf in point):
         raise ValueError(f"params must hold floating-point numbers, got none in {structure}")
 
-    def rebuild(moved: list[jax.Array]) -> Any:
+    def rebuild(moved: list[jax.Array]) -> Params:
         replaced = dict(zip(places, moved, strict=True))
         merged = [replaced.get(i, leaf) for i, leaf in enumerate(leaves)]
         return jax.tree.unflatten(structure, merged)

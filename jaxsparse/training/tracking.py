@@ -3,21 +3,21 @@
 import collections
 import functools
 from collections.abc import Hashable
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.tree_util import PyTreeDef
 
 from jaxsparse import programs
 from jaxsparse.sums import leaves
 from jaxsparse.sums.stacks import Stack
-from jaxsparse.sums.state import check_order, check_state, init, is_traced
-from jaxsparse.sums.trees import Tree
+from jaxsparse.sums.state import Tree, check_order, check_state, init, is_traced
 from jaxsparse.training import windows
 
-Source = Literal["updates", "params"]
+Tracked = Literal["updates", "params"]
 
 
 class Layout(collections.namedtuple("Layout", ())):
@@ -27,8 +27,8 @@ class Layout(collections.namedtuple("Layout", ())):
     do not meet the parameters' names in it.
     """
 
-    of: ClassVar[Source]
-    structure: ClassVar[Any]
+    of: ClassVar[Tracked]
+    structure: ClassVar[PyTreeDef]
     marks: ClassVar[tuple[bool, ...]]  # for each leaf, whether it has sums
 
     def __reduce__(self) -> tuple:
@@ -36,7 +36,7 @@ class Layout(collections.namedtuple("Layout", ())):
 
 
 @functools.cache
-def _layout(of: Source, structure: Any, marks: tuple[bool, ...]) -> Layout:
+def _layout(of: Tracked, structure: PyTreeDef, marks: tuple[bool, ...]) -> Layout:
     return type("Layout", (Layout,), {"of": of, "structure": structure, "marks": marks})()
 
 
@@ -47,15 +47,16 @@ class TrackingState(NamedTuple):
     """Lean sums with a channel for each floating-point leaf."""
     newer_leaf_sums: Stack | None
     """The newer part of the window, or None without one."""
-    leaf_window_step: Any
+    leaf_window_step: jax.Array | None
     """int32, (). The number of steps taken, modulo the window, or None without one."""
     leaf_layout: Layout
+    """Which leaves have sums. It holds no array."""
 
 
 def track_moments(
     order: int = 4,
     *,
-    of: Source = "updates",
+    of: Tracked = "updates",
     window: int | None = None,
     axis_name: Hashable | None = None,
 ) -> optax.GradientTransformationExtraArgs:
@@ -78,7 +79,7 @@ def track_moments(
     6
     """
     order, window = check_order(order), windows.checked(window)
-    _check_source(of)
+    _check_tracked(of)
 
     def init_fn(params: optax.Params) -> TrackingState:
         found, structure = jax.tree.flatten_with_path(windows.unboxed(params))
@@ -86,11 +87,14 @@ def track_moments(
         count = max(sum(marks), 1)  # checkpoints refuse arrays without entries
         stack = Stack(init(order, count, groups=1), np.zeros((2, count), np.int32))
         # optax.tree_map_params passes a tree without leaves, and needs a prefix of the true state.
-        layout: Any = _layout(of, structure, marks) if marks else jnp.zeros((), np.int32)
+        layout = _layout(of, structure, marks) if marks else cast(Layout, jnp.zeros((), np.int32))
         return TrackingState(*windows.opened(stack, window), layout)
 
     def update_fn(
-        updates: optax.Updates, state: Any, params: optax.Params | None = None, **extras: Any
+        updates: optax.Updates,
+        state: TrackingState,
+        params: optax.Params | None = None,
+        **extras: object,
     ) -> tuple[optax.Updates, TrackingState]:
         if of == "params" and params is None:
             raise ValueError("of='params' needs them: call update(updates, state, params)")
@@ -108,13 +112,13 @@ def track_moments(
     return optax.GradientTransformationExtraArgs(init_fn, update_fn)  # type: ignore[arg-type]
 
 
-def tracked_sums(opt_state: optax.OptState, of: Source | None = None) -> Tree:
+def tracked_sums(opt_state: optax.OptState, of: Tracked | None = None) -> Tree:
     """Return a pytree like the parameters, with the `PowerSums` of each floating-point leaf.
 
     Other leaves give None. `of` chooses between a tracker of the updates and one of the weights.
     """
     if of is not None:
-        _check_source(of)
+        _check_tracked(of)
     found = [
         state
         for state in windows.nodes(opt_state, TrackingState)
@@ -154,6 +158,6 @@ def _tracked(tree: Tree, layout: Layout) -> list[jax.Array]:
     return [jnp.asarray(leaf) for leaf, mark in zip(found, marks, strict=True) if mark]
 
 
-def _check_source(of: object) -> None:
+def _check_tracked(of: object) -> None:
     if of not in ("updates", "params"):
         raise ValueError(f"of must be 'updates' (such as gradients) or 'params', got {of!r}")

@@ -11,7 +11,7 @@ import optax
 import pytest
 
 import jaxsparse as js
-from jaxsparse.sums import leaves, reductions
+from jaxsparse.sums import leaves, packing
 from tests.training.layers import assert_describes, assert_tracks
 
 rng = np.random.default_rng(0)
@@ -46,8 +46,8 @@ def compiling_as(platform, longest=leaves.LONGEST_PIECE):
     leaves.added.clear_cache()
     with (
         mock.patch("jax.default_backend", return_value=platform),
-        mock.patch.multiple(leaves, LONGEST_PIECE=longest, _PACKED_ON_GPU=2000),
-        mock.patch.multiple(reductions, _MOST_ROWS=10, _LONGEST_CHAIN=8),
+        mock.patch.object(leaves, "LONGEST_PIECE", longest),
+        mock.patch.multiple(packing, MOST_COPIED=2000, _LONGEST_CHAIN=4),
     ):
         yield
     leaves.added.clear_cache()
@@ -203,6 +203,7 @@ def test_bad_arguments_are_named():
             lambda: tracker.update(TREE, tracker.init(TREE), TREE["w"]),
             "2 leaves in init, and now 1",
         ),
+        (lambda: js.track_moments(window=2).update(TREE, tracker.init(TREE)), "has no window"),
         (lambda: js.tracked_sums(tracker.init(TREE), "updates"), r"\(of='updates'\).* with 0"),
         (lambda: tracker.init({"z": 1j}), r"\['z'\] is complex"),
     ]:
