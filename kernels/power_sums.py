@@ -23,7 +23,7 @@ Array = Any  # a JAX or a NumPy array
 
 # A bound on the relative bias of a float32 moment, on every path: bench/rounding.py measures it.
 ROUNDING_BIAS = 4e-6
-_MARKED_APART = 8  # pieces of a run, for the cores to share
+_FOLDED = 128  # rows' totals that are added by one loop
 NOWHERE = np.iinfo(np.int32).max
 
 
@@ -89,6 +89,8 @@ def aligned_sums(
     """
     xp, length, known = namespace(labels), len(labels), isinstance(lead, int)
     total = -(-(length + (lead if known else run - 1)) // run) * run
+    if tiling.style == "rows":
+        return _rows(labels, lead, total, frame, screen, order, run, tiling.depth)
     if tiling.block and total < 2**31:
         block = min(tiling.block, run)
         # With a masked row more, the totals' arrays do not all fall on the same lines of the cache.
@@ -174,15 +176,14 @@ def run_sums(
         return _folded(_threads(labels, frame, screen, order, run, tiling), channels)
     keyed = tiling.style == "across" and ranked_as_real(labels.dtype)
     terms = functools.partial(label_terms, order=order, keyed=keyed, unchecked=tiling.unchecked)
+    partial = _vectors(terms, labels, frame, screen, run, tiling)
     if tiling.style == "along":
-        return _folded(_vectors(terms, labels, frame, screen, run, tiling), channels)
-    partial = (_vectors if channels else _split)(terms, labels, frame, screen, run, tiling)
+        return _folded(partial, channels)
     # A CPU vectorises a lone reduction of floats, but not a joint one.
     totals = each_total(
         lambda kind, part: reduced(kind, part.reshape(len(part), -1, *channels)), partial
     )
-    once, tallies = counted_once(totals, keyed, frame[0].dtype), totals[3:]
-    return once if channels else Runs(*once[:3], *tallies)  # `_split` took those only once
+    return counted_once(totals, keyed, frame[0].dtype)
 
 
 def counted_once(twice: Runs, keyed: bool, real: np.dtype) -> Runs:
@@ -325,10 +326,14 @@ def combine(a: Runs, b: Runs) -> Runs:
     return each_total(lambda kind, x, y: getattr(lax, kind)(x, y), a, b)
 
 
-def combine_in_any_order(a: Runs, b: Runs) -> Runs:
-    """Like `combine`, for a CPU's loop without fast-math. The extremes must be integers."""
-    sums = [*map(fusion.add_in_any_order, a.sums, b.sums)]
-    return combine(a._replace(sums=[]), b._replace(sums=[]))._replace(sums=sums)
+def along_rows(terms: Runs) -> Runs:
+    """Reduce axis 1, by a loop that a CPU vectorises without fast-math if the extremes are keys."""
+
+    def combined(a: Runs, b: Runs) -> Runs:
+        sums = [*map(fusion.add_in_any_order, a.sums, b.sums)]
+        return combine(a._replace(sums=[]), b._replace(sums=[]))._replace(sums=sums)
+
+    return fusion.reduce(terms, each_total(identity_like, terms), combined, (1,))
 
 
 def _vectors(
@@ -374,30 +379,39 @@ def _vectors(
     return fusion.reduce(totals, each_total(identity_like, totals), combine, (2,))
 
 
-def _split(
-    terms: functools.partial[Runs],
+def _rows(
     labels: Array,
+    lead: Array | int,
+    total: int,
     frame: Sequence[Array],
     screen: Screen,
+    order: int,
     run: int,
-    tiling: Tiling,
+    depth: int,
 ) -> Runs:
-    """Like `_vectors`, for one channel without fast-math.
+    """Sum one channel in rows of `depth` labels, of which none lies in two runs."""
+    frame, keyed = [part.reshape(()) for part in frame], ranked_as_real(labels.dtype)
+    # No scale is negative. But XLA would move whatever is free of the frame out of a loop over
+    # frames, and write it to memory.
+    lead += frame[2] < 0
+    begins = jnp.arange(0, total, depth, dtype=np.int32)
+    # A row cannot reach past the labels, so at their ends it is moved and masked.
+    starts = jnp.clip(begins - lead, 0, len(labels) - depth).astype(np.int32)
+    steps = lax.broadcasted_iota(np.int32, (len(begins), depth), 1)
+    places = (starts - begins + lead).astype(np.int32)[:, None] + steps
 
-    Unrolled, all the terms together overflow the registers. But a loop over integers is vectorised
-    anyway, so those totals are taken by themselves.
-    """
+    def rows(values: Array) -> Array:
+        axes = lax.GatherDimensionNumbers((1,), (), (0,))
+        return lax.gather(values.ravel(), starts[:, None], axes, (depth,), mode="promise_in_bounds")
 
-    def powers(z: Array, screen: Screen, places: Array, one: Coefficients) -> Runs:
-        return Runs(powers_of(z * one.gain, terms.keywords["order"]), *[None] * 6)
-
-    ranked, flags = screened(labels, screen, frame[0].dtype)
-    z = jnp.where(flags.kept, framed(ranked, frame), 0)
-    along = Tiling("along", depth=run // _MARKED_APART if run > 2**10 else run)
-    rest = _vectors(functools.partial(terms, order=0), labels, frame, screen, run, along)
-    return rest._replace(
-        sums=_vectors(powers, z, Coefficients(*jnp.ones(3, z.dtype)), Screen(), run, tiling).sums
-    )
+    where = places.view(np.uint32) < depth
+    screen = Screen(screen.bounds, where if screen.where is None else where & rows(screen.where))
+    totals = along_rows(label_terms(rows(labels), screen, places, frame, order, keyed))
+    totals = moved(totals, begins & (run - 1))
+    while (each := min(len(totals.kept) // (total // run), _FOLDED)) > 1:
+        totals = along_rows(jax.tree.map(lambda field: field.reshape(-1, each), totals))
+    totals = jax.tree.map(lambda field: field.reshape(-1, *labels.shape[1:]), totals)
+    return from_keys(totals, frame[0].dtype) if keyed else totals
 
 
 def _folded(partial: Runs, channels: tuple[int, ...]) -> Runs:

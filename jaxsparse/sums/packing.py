@@ -78,7 +78,7 @@ def _in_two_passes(
         finite = jnp.isfinite(table)
         steps = jnp.where(finite, table * weight - _picked(own, anchor)[:, None] * weight, 0)
         marks = power_sums.marks(power_sums.as_keys(table), _NONE._replace(kept=finite))
-        return _along_rows(marks._replace(sums=[steps]))
+        return power_sums.along_rows(marks._replace(sums=[steps]))
 
     rows = _joined([*map(surveyed, tables, own_owners)])
     runs = by_array(rows._replace(sums=[rows.sums[0] * shares[every_owner]]))
@@ -93,17 +93,12 @@ def _in_two_passes(
         z = (table * 0.5 - _picked(own, centre)[:, None] * 0.5) * gain[:, None]
         sums = power_sums.powers_of(jnp.where(finite, z, 0), order)
         gaps = jnp.where(finite, NOWHERE, lax.broadcasted_iota(np.int32, table.shape, 1))
-        return _along_rows(_NONE._replace(sums=sums, first_invalid=gaps))
+        return power_sums.along_rows(_NONE._replace(sums=sums, first_invalid=gaps))
 
     rows = _joined([*map(summed, tables, own_owners)])
     gaps = jnp.where(rows.first_invalid < _ROW, rows.first_invalid + places, NOWHERE)
     found = by_array(rows._replace(first_invalid=gaps))
     return Piece(runs._replace(sums=found.sums, first_invalid=found.first_invalid), centre, scale)
-
-
-def _along_rows(terms: Runs) -> Runs:
-    empty = power_sums.each_total(power_sums.identity_like, terms)
-    return fusion.reduce(terms, empty, power_sums.combine_in_any_order, (1,))
 
 
 def _by_array(
