@@ -23,7 +23,7 @@ Array = Any  # a JAX or a NumPy array
 
 # A bound on the relative bias of a float32 moment, on every path: bench/rounding.py measures it.
 ROUNDING_BIAS = 4e-6
-_FOLDED = 128  # rows' totals that are added by one loop
+_FOLDED = 32  # partial totals that one loop adds
 NOWHERE = np.iinfo(np.int32).max
 
 
@@ -89,24 +89,8 @@ def aligned_sums(
     """
     xp, length, known = namespace(labels), len(labels), isinstance(lead, int)
     total = -(-(length + (lead if known else run - 1)) // run) * run
-    if tiling.style == "rows":
-        return _rows(labels, lead, total, frame, screen, order, run, tiling.depth)
-    if tiling.block and total < 2**31:
-        block = min(tiling.block, run)
-        # With a masked row more, the totals' arrays do not all fall on the same lines of the cache.
-        size = block + 2 * tiling.slices * tiling.lanes
-
-        def block_at(begin: Array) -> tuple[Array, Screen, Array]:
-            # A slice cannot reach past the labels, so at their ends it is moved and masked.
-            start = jnp.clip(begin - lead, 0, length - size)
-            places = start - (begin - lead) + jnp.arange(size, dtype=start.dtype)
-            where = ((places >= 0) & (places < block)).reshape(-1, *[1] * (labels.ndim - 1))
-            if screen.where is not None:
-                where &= lax.dynamic_slice_in_dim(screen.where, start, size)
-            part = lax.dynamic_slice_in_dim(labels, start, size)
-            return part, Screen(screen.bounds, where), places[0]
-
-        return _in_blocks(block_at, total, block, frame, order, run, tiling)
+    if tiling.style == "strips":
+        return _strips(labels, lead, total, frame, screen, order, run, tiling.depth)
 
     def padded(values: Array) -> Array:
         margins = (lead, total - length - lead) if known else (run, total - length)
@@ -148,16 +132,19 @@ def window_sums(
     def column(own: tuple[Array, Coefficients]) -> Runs:
         return run_sums(rows(own[0], shape[0], ()), own[1], screen, order, run, tiling)
 
-    def block_at(start: Array) -> tuple[Array, Screen, Array]:
+    def in_block(start: Array) -> Runs:
+        labels = rows(offset + start * strides[0], block, shape[1:])
         own = screen.of(lambda where: lax.dynamic_slice_in_dim(where, start, block))
-        return rows(offset + start * strides[0], block, shape[1:]), own, 0
+        return moved(run_sums(labels, frame, own, order, min(run, block), tiling), start % run)
 
     block = tiling.block
     if strides[1] > 1:
         starts = offset + jnp.arange(shape[1], dtype=offset.dtype) * strides[1]
         runs = jax.tree.map(jnp.transpose, lax.map(column, (starts, frame)))
     elif block:
-        runs = _in_blocks(block_at, shape[0], block, frame, order, run, tiling)
+        runs = lax.map(in_block, jnp.arange(0, shape[0], block, dtype=np.int32))
+        runs = jax.tree.map(lambda field: field.reshape(shape[0] // run, -1, *shape[1:]), runs)
+        runs = each_total(reduced, runs)
     else:
         runs = run_sums(rows(offset, shape[0], shape[1:]), frame, screen, order, run, tiling)
     return runs._replace(sums=jnp.stack(runs.sums))  # fewer buffers to fetch
@@ -379,7 +366,7 @@ def _vectors(
     return fusion.reduce(totals, each_total(identity_like, totals), combine, (2,))
 
 
-def _rows(
+def _strips(
     labels: Array,
     lead: Array | int,
     total: int,
@@ -389,28 +376,28 @@ def _rows(
     run: int,
     depth: int,
 ) -> Runs:
-    """Sum one channel in rows of `depth` labels, of which none lies in two runs."""
-    frame, keyed = [part.reshape(()) for part in frame], ranked_as_real(labels.dtype)
+    """Sum the labels in strips of `depth` rows, of which none lies in two runs."""
+    keyed, behind = ranked_as_real(labels.dtype), (..., *[None] * (labels.ndim - 1))
     # No scale is negative. But XLA would move whatever is free of the frame out of a loop over
     # frames, and write it to memory.
-    lead += frame[2] < 0
+    lead += frame[2].ravel()[0] < 0
     begins = jnp.arange(0, total, depth, dtype=np.int32)
-    # A row cannot reach past the labels, so at their ends it is moved and masked.
+    # A strip cannot reach past the labels, so at their ends it is moved and masked.
     starts = jnp.clip(begins - lead, 0, len(labels) - depth).astype(np.int32)
     steps = lax.broadcasted_iota(np.int32, (len(begins), depth), 1)
-    places = (starts - begins + lead).astype(np.int32)[:, None] + steps
+    places = ((starts - begins + lead).astype(np.int32)[:, None] + steps)[behind]
 
-    def rows(values: Array) -> Array:
-        axes = lax.GatherDimensionNumbers((1,), (), (0,))
-        return lax.gather(values.ravel(), starts[:, None], axes, (depth,), mode="promise_in_bounds")
+    def cut(values: Array) -> Array:
+        axes = lax.GatherDimensionNumbers(tuple(range(1, values.ndim + 1)), (), (0,))
+        sizes = depth, *values.shape[1:]
+        return lax.gather(values, starts[:, None], axes, sizes, mode="promise_in_bounds")
 
     where = places.view(np.uint32) < depth
-    screen = Screen(screen.bounds, where if screen.where is None else where & rows(screen.where))
-    totals = along_rows(label_terms(rows(labels), screen, places, frame, order, keyed))
-    totals = moved(totals, begins & (run - 1))
+    screen = Screen(screen.bounds, where if screen.where is None else where & cut(screen.where))
+    totals = along_rows(label_terms(cut(labels), screen, places, frame, order, keyed))
+    totals = moved(totals, (begins & (run - 1))[behind])
     while (each := min(len(totals.kept) // (total // run), _FOLDED)) > 1:
-        totals = along_rows(jax.tree.map(lambda field: field.reshape(-1, each), totals))
-    totals = jax.tree.map(lambda field: field.reshape(-1, *labels.shape[1:]), totals)
+        totals = along_rows(jax.tree.map(functools.partial(_in_runs, run=each), totals))
     return from_keys(totals, frame[0].dtype) if keyed else totals
 
 
@@ -449,27 +436,6 @@ def _threads(
         (parts, masks, index, frame, screen.bounds),
     )
     return fusion.reduce_terms(terms, operands, combine, each_total(identity_like, kinds), (1, 3))
-
-
-def _in_blocks(
-    block_at: Callable[[Array], tuple[Array, Screen, Array]],
-    length: int,
-    block: int,
-    frame: Sequence[Array],
-    order: int,
-    run: int,
-    tiling: Tiling,
-) -> Runs:
-    """Sum a block at a time. `block_at(start)` gives its labels, screen and first place."""
-
-    def summed(start: Array) -> Runs:
-        labels, screen, place = block_at(start)
-        runs = run_sums(labels, frame, screen, order, run if run < block else len(labels), tiling)
-        return moved(runs, place + start % run)
-
-    blocks = lax.map(summed, jnp.arange(0, length, block, dtype=np.int32))
-    runs = jax.tree.map(lambda field: field.reshape(length // run, -1, *field.shape[2:]), blocks)
-    return each_total(reduced, runs)
 
 
 def reduced(kind: str, values: Array) -> Array:

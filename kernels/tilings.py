@@ -11,9 +11,8 @@ import numpy as np
 
 _CHAIN = 128
 _CALLERS_LANES = 8  # XLA's widest vectors in a program that is not ours
-_SHORTEST_ROW = 64
 _CACHED_VALUES = 2**19  # for each core
-_WORTH_UNROLLING = 2**15  # values in a traced batch; below this, compile time matters more
+_WORTH_VECTORS = 2**12  # values in a batch
 _GPU_SLICES = 8  # XLA fuses no array that is read at more than 15 places
 _GPU_THREADS = 2**16  # about what it takes to keep a large card's memory busy
 
@@ -24,12 +23,12 @@ class Tiling(NamedTuple):
     The styles:
         separate: one reduction for each total, which NumPy can run and JAX can differentiate.
         along: one loop along the labels. A CPU vectorises it only under fast-math.
-        rows: the same for one channel in a caller's program, which has no fast-math.
-        across: no loop, but vectors across lanes and channels, as any CPU program may have them.
+        strips: the same in a caller's program, which has no fast-math.
+        across: no loop, but a CPU's vectors across lanes and channels.
         threads: a GPU thread for each partial sum; neighbouring threads read neighbouring labels.
     """
 
-    style: Literal["separate", "along", "rows", "across", "threads"]
+    style: Literal["separate", "along", "strips", "across", "threads"]
     slices: int = 1  # added by unrolled code
     depth: int = 1  # added by the reduction's loop
     lanes: int = 1  # consecutive labels that go to different partial sums
@@ -45,14 +44,15 @@ def choose(platform: str, rows: int, channels: int, run: int, *, fast_math: bool
     values = rows * channels
     if platform == "cpu" and fast_math and channels == 1:
         return Tiling("along", depth=min(_CHAIN * vector_lanes(), run))
-    if platform == "cpu" and channels == 1 and run >= _SHORTEST_ROW and rows + 2 * run < 2**31:
-        return Tiling("rows", depth=min(_CHAIN * min(vector_lanes(), _CALLERS_LANES), run))
-    if platform == "cpu" and values >= _WORTH_UNROLLING and run > 1:
-        slices = min(32, run)
-        lanes = max(8, 128 >> _log2(channels))
+    if platform == "cpu" and fast_math and values >= _WORTH_VECTORS and run > 1:
+        slices, lanes = min(32, run), max(8, 128 >> _log2(channels))
         cached = max(_CACHED_VALUES * (os.cpu_count() or 1) // channels, 256)
         block = 1 << _log2(cached) if rows > 2 * cached else 0
         return Tiling("across", slices, 1, min(lanes, run // slices), block)
+    if platform == "cpu" and not fast_math and values >= _WORTH_VECTORS and rows + 2 * run < 2**31:
+        # A loop that steps over other channels may stay scalar, and must then be short.
+        lanes = min(vector_lanes(), _CALLERS_LANES) if channels == 1 else 1
+        return Tiling("strips", depth=min(_CHAIN * lanes, run))
     if platform == "gpu" and run >= 8:
         each = min(1 << _log2(max(values // _GPU_THREADS, 4)), _GPU_SLICES * _CHAIN, run // 2)
         slices = min(each // 4, _GPU_SLICES)

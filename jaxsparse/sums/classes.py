@@ -19,6 +19,8 @@ from jaxsparse.sums.wide import Count
 
 _CHAIN = 64  # terms that are added one after another in float32
 _LONGEST_RUN = 128
+_MOST_PASSES = 16  # one for each class, where that beats sorting the rows
+_SORTING = 64, 4  # its cost for each row and for each label, in labels summed
 
 
 def check_ids(ids: Array, rows: int) -> None:
@@ -78,11 +80,35 @@ def added(
 
     Nothing can be raised here, so a row without a proper class counts as NaN in every class.
     """
-    ways = (lenient(functools.partial(_added, real=real, plain=plain)) for plain in (True, False))
+    classes, channels = sums.shape[0], labels[0].size
+    is_quicker = (classes - _SORTING[1]) * channels <= _SORTING[0] and classes <= _MOST_PASSES
+    if is_quicker and jnp.issubdtype(labels.dtype, jnp.floating):
+        return _by_masks(sums, labels, screen, ids, real)
+    ways = (lenient(functools.partial(_by_sorting, real=real, plain=plain)) for plain in (True, False))
     return device.automatic(fusion.differentiated_as(*ways), sums, labels, screen, ids)
 
 
-def _added(
+def _by_masks(
+    sums: PowerSums, labels: jax.Array, screen: Screen, ids: jax.Array, real: type[np.floating]
+) -> PowerSums:
+    """Take the ordinary step once for each class. The labels must be floats, to mark strays."""
+    classes, *shape = sums.shape
+    ids = ids.reshape(-1, *[1] * len(shape))
+    allowed = jnp.ones(ids.shape, bool) if screen.where is None else screen.where
+    strays = ~_is_class(ids, classes) & _used(allowed).reshape(ids.shape)
+    labels = jnp.where(strays, np.nan, labels)
+
+    def one(own: PowerSums, number: jax.Array) -> PowerSums:
+        where = (ids.astype(np.int32) == number) & allowed | strays
+        return device.added(own, labels, screen._replace(where=where), real=real, fresh=False)
+
+    axes = sums.with_channels(lambda leaf: leaf.ndim - len(sums.shape))
+    each = jax.vmap(one, (axes._replace(stream_length=None), 0), axes._replace(stream_length=0))
+    sums = each(sums, jnp.arange(classes, dtype=np.int32))
+    return sums._replace(stream_length=sums.stream_length[0])
+
+
+def _by_sorting(
     sums: PowerSums,
     labels: jax.Array,
     screen: Screen,

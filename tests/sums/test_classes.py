@@ -17,6 +17,8 @@ by_class = jax.jit(lambda sums, labels, where, ids: js.update(sums, labels, wher
     ("length", "shape", "classes", "dtype", "groups", "mask"),
     [
         (30_001, (), 5, "f4", 64, "rows"),
+        (300_001, (), 2, "f4", 64, None),
+        (3001, (), 20, "f4", 64, "rows"),
         (3001, (70,), 2, "i2", 64, None),
         (3001, (7, 5), 3, "f4", 1, "labels"),
         (9000, (), 300, "f8", 2, None),
@@ -79,8 +81,9 @@ def test_the_position_of_a_nan_counts_the_rows_of_all_classes():
         js.accumulate(labels, 2, by=ids)
 
 
-def test_a_traced_row_without_a_class_is_not_lost_in_silence():
-    labels, empty = np.arange(6, dtype="f4"), js.init(2, 2, groups=1)
+@pytest.mark.parametrize("dtype", ["f4", "i2"])  # by masks, and by sorting
+def test_a_traced_row_without_a_class_is_not_lost_in_silence(dtype):
+    labels, empty = np.arange(6, dtype=dtype), js.init(2, 2, groups=1)
     for stray in -1, 2:
         ids = np.array([0, 1, 0, stray, 1, 1])
         with pytest.raises(ValueError, match=r"position 3 .* no proper class"):
@@ -92,9 +95,10 @@ def test_a_traced_row_without_a_class_is_not_lost_in_silence():
         js.update(js.init(), labels, by=ids)
 
 
-def test_gradients_reach_only_the_rows_of_their_class():
+@pytest.mark.parametrize("classes", [2, 20])
+def test_gradients_reach_only_the_rows_of_their_class(classes):
     def variance(labels):
-        sums = js.update(js.init(2, 2, groups=1), labels, by=jnp.array([1, 0, 1, 1, 0, 1]))
+        sums = js.update(js.init(2, classes, 1), labels, by=jnp.array([1, 0, 1, 1, 0, 1]))
         return js.cumulants(sums)[1, 2]
 
     found = jax.jit(jax.grad(variance))(jnp.array([0.0, 5, 1, 2, 9, 7]))
