@@ -10,15 +10,17 @@ JAX arrays go through JAX (jit, vmap, grad). NumPy arrays stay in NumPy, and so 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 Array = Any  # a JAX or a NumPy array
+Transform = TypeVar("Transform", bound=Callable[[Array], Array])
 
 
-def _compiled_for_jax(transform: Callable[[Array], Array]) -> Callable[[Array], Array]:
+def _compiled_for_jax(transform: Transform) -> Transform:
     """Send JAX arrays through one jit. Run eagerly, each order would compile by itself."""
     compiled = jax.jit(transform)
 
@@ -26,31 +28,31 @@ def _compiled_for_jax(transform: Callable[[Array], Array]) -> Callable[[Array], 
     def either(values: Array, /) -> Array:
         return (compiled if isinstance(values, jax.Array) else transform)(values)
 
-    return either
+    return cast(Transform, either)
 
 
 @_compiled_for_jax
-def moments_to_cumulants(moments: Array, /) -> Array:
+def moments_to_cumulants(moments: ArrayLike, /) -> np.ndarray | jax.Array:
     """Return κ_0 = 0, κ_1, κ_2, ... from the raw or central moments m_0 = 1, m_1, m_2, ...
 
     >>> moments_to_cumulants(np.array([1.0, 0.0, 1.0, 0.0, 1.0]))  # a fair ±1 coin
     array([ 0.,  0.,  1.,  0., -2.])
     """
-    xp, moments = _floats(moments)
-    cumulants = xp.zeros_like(moments[..., :1])
-    for n in range(1, moments.shape[-1]):
-        term = moments[..., n : n + 1] - _lower_terms(cumulants, moments, n)
+    xp, given = _floats(moments)
+    cumulants = xp.zeros_like(given[..., :1])
+    for n in range(1, given.shape[-1]):
+        term = given[..., n : n + 1] - _lower_terms(cumulants, given, n)
         cumulants = xp.concatenate([cumulants, term], axis=-1)
     return cumulants
 
 
 @_compiled_for_jax
-def cumulants_to_moments(cumulants: Array, /) -> Array:
+def cumulants_to_moments(cumulants: ArrayLike, /) -> np.ndarray | jax.Array:
     """Return the moments m_0 = 1, m_1, m_2, ... from the cumulants κ_0, κ_1, κ_2, ..."""
-    xp, cumulants = _floats(cumulants)
-    moments = xp.ones_like(cumulants[..., :1])
-    for n in range(1, cumulants.shape[-1]):
-        term = cumulants[..., n : n + 1] + _lower_terms(cumulants, moments, n)
+    xp, given = _floats(cumulants)
+    moments = xp.ones_like(given[..., :1])
+    for n in range(1, given.shape[-1]):
+        term = given[..., n : n + 1] + _lower_terms(given, moments, n)
         moments = xp.concatenate([moments, term], axis=-1)
     return moments
 

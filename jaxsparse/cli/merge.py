@@ -23,8 +23,7 @@ def command(
     from jaxsparse.stream.labels import Labels
 
     check_output(output, force)
-    labels = Labels(files)
-    if not labels.is_summed:
+    if not Labels(files).is_summed:
         raise ValueError(f"{files[0]} does not hold saved sums: run jaxsparse accumulate on it")
-    sums = accumulate(labels, order)
+    sums = accumulate(files, order)
     save_and_show(output, force, sums, as_json)

@@ -7,7 +7,7 @@ from typer import Option
 
 if TYPE_CHECKING:
     from jaxsparse.laws import Law
-    from jaxsparse.sources import ReadKeywords, Source
+    from jaxsparse.sources import ReadKeywords, SourceLike
     from jaxsparse.stream.labels import Labels
 
 K_HELP = "The number of weights that counts as sparse."
@@ -57,9 +57,9 @@ class StatedLaws:
         return x, laws.from_samples(as_source(recording))
 
 
-def as_source(labels: "Labels") -> "Source":
+def as_source(labels: "Labels") -> "SourceLike":
     """Functions pass their source on to `accumulate`, which also takes one with its options."""
-    return cast("Source", labels)
+    return cast("SourceLike", labels)
 
 
 def model(

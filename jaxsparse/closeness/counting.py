@@ -4,10 +4,10 @@ import dataclasses
 from typing import Unpack
 
 from jaxsparse.names import listing
-from jaxsparse.sources import Reader, ReadKeywords, ReadOptions, Source, open_source
+from jaxsparse.sources import ReadKeywords, ReadOptions, Source, SourceLike, open_source
 from jaxsparse.sources.cells import is_date
 from jaxsparse.sources.columns import leaving_out
-from jaxsparse.sources.objects import IterableReader
+from jaxsparse.sources.objects import IterableSource
 from jaxsparse.store import archive
 from jaxsparse.stream.parts import listed_parts
 from jaxsparse.sums.provenance import Provenance, file_origins
@@ -23,7 +23,10 @@ _NARROW = 256  # columns; their totals alone may not tell two streams apart
 
 
 def count_bits(
-    source: Source | BitCounts, *, independent: bool = False, **read_options: Unpack[ReadKeywords]
+    source: SourceLike | BitCounts,
+    *,
+    independent: bool = False,
+    **read_options: Unpack[ReadKeywords],
 ) -> BitCounts:
     """Count the ones in each column, in one pass and exactly.
 
@@ -43,11 +46,11 @@ def count_bits(
 
 
 def count_pair(
-    a: Source | BitCounts, b: Source | BitCounts, *, independent: bool, options: ReadOptions
+    a: SourceLike | BitCounts, b: SourceLike | BitCounts, *, independent: bool, options: ReadOptions
 ) -> tuple[BitCounts, BitCounts]:
     """Count two streams, and check that they can be compared."""
 
-    def count(source: Source | BitCounts, name: str, width: int | None) -> BitCounts:
+    def count(source: SourceLike | BitCounts, name: str, width: int | None) -> BitCounts:
         counts = _count(source, name, independent, options, width)
         if counts.count < 2:
             raise ValueError(f"{name} must have at least 2 rows, got {counts.count}")
@@ -67,7 +70,7 @@ def count_pair(
 
 
 def _count(
-    source: Source | BitCounts,
+    source: SourceLike | BitCounts,
     name: str,
     independent: bool,
     options: ReadOptions,
@@ -75,7 +78,7 @@ def _count(
 ) -> BitCounts:
     parts = listed_parts(source, BitCounts)
 
-    def count(part: Source | BitCounts, is_counted: bool) -> BitCounts:
+    def count(part: SourceLike | BitCounts, is_counted: bool) -> BitCounts:
         if isinstance(part, BitCounts):
             counts = part
         elif is_counted:
@@ -102,7 +105,7 @@ def _load(path: str) -> BitCounts:
 
 
 def _read(
-    source: Source, name: str, independent: bool, options: ReadOptions, width: int | None
+    source: SourceLike, name: str, independent: bool, options: ReadOptions, width: int | None
 ) -> BitCounts:
     opened, counter = open_source(source, options, rows=True), None
     for batch in opened.batches():
@@ -112,7 +115,7 @@ def _read(
                 "flatten each row, as in x.reshape(len(x), -1)"
             )
         if batch.ndim == 1:
-            if isinstance(opened, IterableReader):
+            if isinstance(opened, IterableSource):
                 raise ValueError(
                     f"{name} yields vectors, as of shape {batch.shape}, which could be rows or "
                     "columns: yield matrices, such as row[None, :] or column[:, None]"
@@ -134,7 +137,7 @@ def _read(
     return dataclasses.replace(counts, provenance=known)
 
 
-def _refuse_worded_bits(source: Reader) -> None:
+def _refuse_worded_bits(source: Source) -> None:
     """A column of two words is a bit, and a change in it would go unseen if it were left out."""
     chosen = source.selection
     for column in (chosen.columns[i] for i in chosen.passed_over) if chosen else ():

@@ -12,7 +12,7 @@ from typing import Unpack
 import numpy as np
 
 from jaxsparse import checks
-from jaxsparse.sources import Reading, ReadKeywords, ReadOptions, Source
+from jaxsparse.sources import Reading, ReadKeywords, ReadOptions, SourceLike
 
 from . import monte_carlo
 from .counting import count_pair
@@ -40,8 +40,8 @@ class LightHeavyResult:
 
 
 def light_heavy_test(
-    a: Source | BitCounts,
-    b: Source | BitCounts,
+    a: SourceLike | BitCounts,
+    b: SourceLike | BitCounts,
     *,
     draws: int = 999,
     seed: int = 0,

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from jaxsparse import checks
-from jaxsparse.sources import ReadKeywords, ReadOptions, Source
+from jaxsparse.sources import ReadKeywords, ReadOptions, SourceLike
 
 from . import buckets, dependence, fisher, monte_carlo, rates, spread, verdicts
 from .bound import total_variation_bound
@@ -31,8 +31,8 @@ class _Evidence(NamedTuple):
 
 
 def closeness_test(
-    a: Source | BitCounts,
-    b: Source | BitCounts,
+    a: SourceLike | BitCounts,
+    b: SourceLike | BitCounts,
     *,
     tolerance: float | None = None,
     rate_tolerance: float | None = None,

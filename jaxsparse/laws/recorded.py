@@ -8,7 +8,7 @@ import numpy as np
 from jaxsparse.laws.law import Law, from_standard_moments
 
 if TYPE_CHECKING:
-    from jaxsparse.sources import Source
+    from jaxsparse.sources import SourceLike
     from jaxsparse.stream.keywords import AccumulateKeywords
     from jaxsparse.sums.state import PowerSums
 
@@ -25,7 +25,7 @@ class Recorded(Law):
     sums: "PowerSums" = field(compare=False)
 
 
-def from_samples(source: "Source", **options: "Unpack[AccumulateKeywords]") -> Recorded:
+def from_samples(source: "SourceLike", **options: "Unpack[AccumulateKeywords]") -> Recorded:
     """The noise as recorded with no signal. The recording's own error widens each interval.
 
     Args:
@@ -59,4 +59,4 @@ def from_samples(source: "Source", **options: "Unpack[AccumulateKeywords]") -> R
         continuous=bool(traits.ties(state).max() < MANY_TIES),
     )
     known = {each.name: getattr(law, each.name) for each in fields(law)}
-    return Recorded(**known, count=count, sums=sums)
+    return Recorded(**known, count=int(count), sums=sums)

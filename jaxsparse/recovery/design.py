@@ -19,7 +19,7 @@ from jaxsparse import checks
 from jaxsparse.laws.law import Law, require
 from jaxsparse.printing import printable, reading_lines
 from jaxsparse.recovery.rows import dense, matrix, same_width
-from jaxsparse.sources import Reading, ReadKeywords, ReadOptions, Source, open_source
+from jaxsparse.sources import Reading, ReadKeywords, ReadOptions, SourceLike, open_source
 
 _QUANTILES = (0.001, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 0.999)
 _PAIRS = 2**22  # counters for pairs of columns: enough for every pair of 2,048 columns
@@ -88,7 +88,7 @@ class DesignCheck:
 
 
 def check_design(
-    x: Source, law: Law, *, confidence: float = 0.99, **read_options: Unpack[ReadKeywords]
+    x: SourceLike, law: Law, *, confidence: float = 0.99, **read_options: Unpack[ReadKeywords]
 ) -> DesignCheck:
     """Test that every column of x follows `law`, and screen pairs of columns for correlation.
 

@@ -15,7 +15,7 @@ import numpy as np
 from jaxsparse import checks
 from jaxsparse.recovery.results import ChannelRecoveries, ExactRecovery
 from jaxsparse.recovery.rows import Rows, YColumn, dense, require_finite
-from jaxsparse.sources import ReadKeywords, ReadOptions, Source
+from jaxsparse.sources import ReadKeywords, ReadOptions, SourceLike
 
 MAX_WORK = 3 * 10**9  # supports to try, with `_STEM_WORK` more for each choice of all but two
 MAX_K = 16
@@ -32,8 +32,8 @@ _LIKELIEST_SLIP = 0.999  # keeps the rows needed for a nearly constant x finite
 
 
 def recover_exact(
-    x: Source,
-    y: Source | None = None,
+    x: SourceLike,
+    y: SourceLike | None = None,
     *,
     k: int,
     tolerance: float | None = None,

@@ -16,7 +16,7 @@ from jaxsparse.recovery.gram import NONE, Shortlists
 from jaxsparse.recovery.products import Predictors, Products, quicker_way
 from jaxsparse.recovery.results import ChannelRecoveries, Recovery
 from jaxsparse.recovery.rows import Rows, YColumn, require_finite
-from jaxsparse.sources import ReadKeywords, ReadOptions, Source
+from jaxsparse.sources import ReadKeywords, ReadOptions, SourceLike
 
 MAX_K = 256
 _SPARE_ROUNDS = 3  # beyond k, in which a round could add one column at a time
@@ -26,8 +26,8 @@ _TIE = 1e-4  # scores this close may be equal but for rounding, as whole numbers
 
 
 def recover(
-    x: Source,
-    y: Source | None = None,
+    x: SourceLike,
+    y: SourceLike | None = None,
     *,
     k: int,
     y_column: YColumn = None,

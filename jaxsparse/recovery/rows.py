@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from jaxsparse.recovery.results import AnyRecovery, ChannelRecoveries
-from jaxsparse.sources import Batch, Reader, Reading, ReadOptions, Source, open_source
-from jaxsparse.sources.memory import ArrayReader
+from jaxsparse.sources import Batch, Reading, ReadOptions, Source, SourceLike, open_source
+from jaxsparse.sources.memory import ArraySource
 
 YColumn = str | int | Sequence[str | int] | None
 
@@ -30,14 +30,14 @@ class Rows:
 
     def __init__(
         self,
-        x: Source,
-        y: Source | None,
+        x: SourceLike,
+        y: SourceLike | None,
         y_column: YColumn,
         options: ReadOptions,
     ) -> None:
         self._options = options, dataclasses.replace(options, column=y_column, channels=None)
         self._count: int | None = None
-        self._sources: tuple[Reader, ...] = ()
+        self._sources: tuple[Source, ...] = ()
         self.names: tuple[str, ...] | None = None
         if y is None:
             if hasattr(x, "shape") or isinstance(x, str) or not isinstance(x, Iterable):
@@ -54,12 +54,12 @@ class Rows:
             self.shape = (len(self.names),)
         self.array: Batch | None = None
         self._begun: Iterator[tuple[Batch, np.ndarray]] | None = itertools.chain([first], batches)
-        if self._sources and isinstance(self._sources[0], ArrayReader):
+        if self._sources and isinstance(self._sources[0], ArraySource):
             # The one batch is kept, so y is read once, whatever it is.
             [(self.array, self._labels)] = [(rows, np.array(labels)) for rows, labels in self]
             self.repeatable = True
 
-    def _open(self, x: Source, y: Source) -> tuple[Reader, Reader]:
+    def _open(self, x: SourceLike, y: SourceLike) -> tuple[Source, Source]:
         design = open_source(x, self._options[0], rows=True)
         with _reading_y():
             return design, open_source(y, self._options[1])
@@ -121,7 +121,7 @@ class Rows:
                 self.names = self.names or y.channel_names
                 yield batch
 
-    def _opened_pairs(self) -> Iterator[tuple[Reader, Reader]]:
+    def _opened_pairs(self) -> Iterator[tuple[Source, Source]]:
         headings = None
         for number, pair in enumerate(self._pairs, 1):
             if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -184,7 +184,7 @@ def _reading_y() -> Iterator[None]:
         raise ValueError(f"{error}. For y, that option is y_column, as in y_column='*'") from None
 
 
-def _labels(y: Reader) -> Iterator[np.ndarray]:
+def _labels(y: Source) -> Iterator[np.ndarray]:
     with _reading_y():
         for batch in y.batches():
             if 0 in batch.shape[1:]:

@@ -5,7 +5,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxsparse.sources import ReadKeywords, ReadOptions, Source
+from jaxsparse.sources import ReadKeywords, ReadOptions, SourceLike
 
 from .adaptive import adaptive_filter
 from .contamination import checked_contamination
@@ -29,7 +29,7 @@ MAX_ORDER = 6144  # of the covariance or the Gram matrix that a filter decompose
 
 
 def robust_mean(
-    data: Source,
+    data: SourceLike,
     contamination: float = 0.1,
     *,
     method: str = "filter",

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from jaxsparse import checks, programs
-from jaxsparse.sources import ReadOptions, Source, open_source
+from jaxsparse.sources import ReadOptions, SourceLike, open_source
 from jaxsparse.stream.devices import on_host
 
 from .chance import own_rng, row_hashes
@@ -42,7 +42,7 @@ class Table:
         memory: The bytes that one copy of the data may take.
     """
 
-    def __init__(self, data: Source, options: ReadOptions | None, memory: int | None) -> None:
+    def __init__(self, data: SourceLike, options: ReadOptions | None, memory: int | None) -> None:
         in_memory = isinstance(data, np.ndarray) and not isinstance(data, np.memmap)
         if memory is None:
             memory = max(DEFAULT_MEMORY, 8 * cast(np.ndarray, data).size if in_memory else 0)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxsparse.kernels import halfspaces
-from jaxsparse.sources import ReadKeywords, ReadOptions, Source
+from jaxsparse.sources import ReadKeywords, ReadOptions, SourceLike
 
 from .chance import random_directions
 from .frame import core_radius
@@ -23,7 +23,7 @@ _FLAT = 1e-6  # a spread this small, against the columns' own, is rounding
 
 def tukey_depth(
     point: ArrayLike,
-    data: Source,
+    data: SourceLike,
     *,
     memory: int | None = None,
     **read_options: Unpack[ReadKeywords],

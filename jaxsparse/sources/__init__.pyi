@@ -1,6 +1,6 @@
 from .base import Batch as Batch
-from .base import Reader as Reader
 from .base import Reading as Reading
+from .base import Source as Source
 from .classed import Classed as Classed
 from .classed import open_classed as open_classed
 from .objects import open_source as open_source
@@ -8,4 +8,4 @@ from .options import FORMATS as FORMATS
 from .options import ReadKeywords as ReadKeywords
 from .options import ReadOptions as ReadOptions
 from .paths import expand_paths as expand_paths
-from .protocols import Source as Source
+from .protocols import SourceLike as SourceLike

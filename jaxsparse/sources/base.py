@@ -14,7 +14,7 @@ from .columns import Selection, numbered
 Batch: TypeAlias = Any
 
 
-class Reader(abc.ABC):
+class Source(abc.ABC):
     """A stream of batches whose axis 0 counts labels (or rows)."""
 
     name: str = "the source"  # in messages
@@ -68,13 +68,13 @@ class Reader(abc.ABC):
             yield batch
 
 
-class Pool(Reader):
+class Pool(Source):
     """Several sources, one after another, whose columns agree."""
 
     _named: Reading | None = None  # of the first part that names its columns
     _left_out: Sequence[str] = ()
 
-    def _admit(self, part: Reader) -> None:
+    def _admit(self, part: Source) -> None:
         reading = part.reading
         if self._named:
             self._named.heading().require_same(reading.heading())
@@ -86,7 +86,7 @@ class Pool(Reader):
     def reading(self) -> Reading:
         return dataclasses.replace(super().reading, left_out=tuple(self._left_out))
 
-    def _drain(self, part: Reader, batches: Iterable[Batch]) -> Iterator[tuple[str, Batch]]:
+    def _drain(self, part: Source, batches: Iterable[Batch]) -> Iterator[tuple[str, Batch]]:
         yield from ((part.name, batch) for batch in batches)
         self._skipped += part._skipped
         self._preamble += part._preamble

@@ -22,7 +22,7 @@ from jaxsparse.names import option
 
 from .base import Batch, drop_rows
 from .columns import require_real
-from .file import File, FileReader, naming_damage
+from .file import File, FileSource, naming_damage
 from .memory import select_in_array, take
 from .options import ReadOptions
 from .prefetch import batch_rows, reused_buffers
@@ -184,7 +184,7 @@ def _by_column(
             yield buffer.T
 
 
-class PackedReader(FileReader):
+class PackedSource(FileSource):
     """An array that fills a file."""
 
     def __init__(self, file: File, options: ReadOptions, rows: bool, packing: Packing) -> None:
@@ -204,16 +204,16 @@ class PackedReader(FileReader):
             yield from (take(batch, self.selection) for batch in batches)
 
 
-def open_npy(file: File, options: ReadOptions, rows: bool) -> FileReader:
+def open_npy(file: File, options: ReadOptions, rows: bool) -> FileSource:
     """Open a `.npy` file. Object arrays are refused, so nothing is ever unpickled."""
-    return PackedReader(file, options, rows, npy_packing(file.head, file.name))
+    return PackedSource(file, options, rows, npy_packing(file.head, file.name))
 
 
-def open_raw(file: File, options: ReadOptions, rows: bool) -> FileReader:
+def open_raw(file: File, options: ReadOptions, rows: bool) -> FileSource:
     """Open a file of bare values of `options.dtype`."""
     dtype = _parse_dtype(options.dtype)
     row_shape = () if options.channels is None else (options.channels,)
-    return PackedReader(file, options, rows, Packing(dtype, None, row_shape, options.offset))
+    return PackedSource(file, options, rows, Packing(dtype, None, row_shape, options.offset))
 
 
 def _parse_dtype(given: DTypeLike | None) -> np.dtype:

@@ -11,13 +11,13 @@ import numpy as np
 from jaxsparse.names import fold, option
 from jaxsparse.reading import Reading
 
-from .base import Batch, Reader
+from .base import Batch, Source
 from .columns import Finder, choice_needed, numbered
 from .formats import Concatenation, holds_arrays
 from .objects import open_source
 from .options import ReadOptions
 from .paths import expand_paths
-from .protocols import By, Source
+from .protocols import By, SourceLike
 
 _PIECE = 2**22  # classes that are copied at a time
 _RULE = "by must give a whole number for each row"
@@ -27,10 +27,10 @@ _INSTEAD = {  # of an option that the reader of the classes advises, but which i
 }
 
 
-class Classed(Reader):
+class Classed(Source):
     """A source of labels. `classes(n)` gives those of the next n rows that it has yielded."""
 
-    def __init__(self, labels: Reader) -> None:
+    def __init__(self, labels: Source) -> None:
         self._labels, self.name, self.length = labels, labels.name, labels.length
         self.repeatable, self.is_piped = labels.repeatable, labels.is_piped
         self._waiting: collections.deque[np.ndarray] = collections.deque()
@@ -67,7 +67,7 @@ class Classed(Reader):
         return len(ids)
 
 
-def open_classed(source: Source, options: ReadOptions, by: By) -> Classed:
+def open_classed(source: SourceLike, options: ReadOptions, by: By) -> Classed:
     """Open labels with their classes.
 
     Args:
@@ -120,7 +120,7 @@ def _names_files(text: str) -> bool:
 class _Beside(Classed):
     """Two sources, read in step."""
 
-    def __init__(self, labels: Reader, classes: Reader) -> None:
+    def __init__(self, labels: Source, classes: Source) -> None:
         super().__init__(labels)
         self._classes, self._pairs = classes, [(labels, classes)]
         files = [each.parts for each in (labels, classes) if isinstance(each, Concatenation)]
@@ -154,7 +154,7 @@ class _Beside(Classed):
 class _Column(Classed):
     """One table, read once, with the classes as its last column."""
 
-    def __init__(self, source: Source, options: ReadOptions, by: str) -> None:
+    def __init__(self, source: SourceLike, options: ReadOptions, by: str) -> None:
         self._by, self._takes_all = by, options.all_columns
         self._wishes = [str(w) for w in options.columns if fold(w) != fold(f"!{by}")]
         self._wanted = [wish for wish in self._wishes if not wish.startswith("!")]

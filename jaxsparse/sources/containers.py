@@ -14,7 +14,7 @@ from jaxsparse.names import listing, option
 from .base import Batch
 from .binary import npy_packing, read_packed
 from .columns import Column, select
-from .file import File, FileReader, naming_damage
+from .file import File, FileSource, naming_damage
 from .options import ReadOptions
 from .prefetch import batch_rows
 
@@ -22,7 +22,7 @@ Handle = TypeVar("Handle")
 Entry = tuple[Column, tuple[int, ...]]
 
 
-class Container(FileReader, Generic[Handle]):
+class Container(FileSource, Generic[Handle]):
     """One array of the file with all its axes, or several vectors side by side as channels."""
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:
@@ -68,7 +68,7 @@ class Container(FileReader, Generic[Handle]):
             yield from map(self.chosen.assemble, zip(*readers, strict=True))
 
 
-class NpzReader(Container[zipfile.ZipFile]):
+class NpzSource(Container[zipfile.ZipFile]):
     """Streams its members, where `np.load` would bring a whole array into memory."""
 
     def open(self) -> zipfile.ZipFile:

@@ -5,13 +5,13 @@ import contextlib
 import hashlib
 from collections.abc import Sequence
 
-from .file import FileReader, naming_damage
+from .file import FileSource, naming_damage
 
 _LOOKS = 2**12, 2**16, 2**20, None  # bytes compared in each round; None is all of them
 _TELLING_CHANGES = 64  # files with fewer changes of value could be equal by chance
 
 
-def refuse_copies(parts: Sequence[FileReader]) -> None:
+def refuse_copies(parts: Sequence[FileSource]) -> None:
     """Only files that begin alike are read further. A compressed copy counts as a copy."""
     suspects = [part for part in parts if not part.file.is_pipe and len(part.paths) == 1]
     groups = [suspects] if len(suspects) > 1 else []
@@ -28,14 +28,14 @@ def refuse_copies(parts: Sequence[FileReader]) -> None:
             )
 
 
-def _digest(part: FileReader, count: int | None) -> bytes:
+def _digest(part: FileSource, count: int | None) -> bytes:
     if count is not None:
         return hashlib.sha256(part.file.head(count)).digest()
     with naming_damage(part.name), part.file.open() as stream:
         return hashlib.file_digest(stream, "sha256").digest()
 
 
-def _varies(part: FileReader) -> bool:
+def _varies(part: FileSource) -> bool:
     changes = 0
     with contextlib.closing(part.placed_batches(0)) as batches:
         for batch in batches:

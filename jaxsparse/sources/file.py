@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 from . import compression, ending
-from .base import Batch, Reader, drop_rows
+from .base import Batch, Source, drop_rows
 from .options import ReadOptions
 from .paths import STDIN
 from .pipe import Pipe
@@ -103,7 +103,7 @@ def overlapped(batches: Generator[Batch, None, None], files: Sequence[File]) -> 
     return batches if is_small else read_ahead(batches)
 
 
-class FileReader(Reader):
+class FileSource(Source):
     """One file. Subclasses check it in `__init__` and read it in `read`."""
 
     library_errors: tuple[type[Exception], ...] = ()

@@ -10,30 +10,30 @@ from pathlib import Path
 from jaxsparse import checks
 from jaxsparse.names import listing, option
 
-from .base import Batch, Pool, Reader, drop_rows, same_channels
+from .base import Batch, Pool, Source, drop_rows, same_channels
 from .copies import refuse_copies
-from .file import File, FileReader, overlapped
+from .file import File, FileSource, overlapped
 from .options import ReadOptions
 from .paths import expand_paths
 from .signatures import find_format
-from .sparse import SparseReader, holds_sparse_matrix
+from .sparse import SparseSource, holds_sparse_matrix
 
 # Each format's reader, and the library and extra that it needs. None is imported until then.
 _READERS = {
     "npy": ("binary:open_npy", None),
     "raw": ("binary:open_raw", None),
-    "npz": ("containers:NpzReader", None),
-    "mat": ("matlab:MatlabReader", None),
-    "hdf5": ("hdf5:Hdf5Reader", ("h5py", "hdf5")),
-    "wav": ("wav:WavReader", ("soundfile", "wav")),
-    "parquet": ("parquet:ParquetReader", ("pyarrow", "tables")),
-    "text": ("text:TextReader", ("pyarrow", "tables")),
+    "npz": ("containers:NpzSource", None),
+    "mat": ("matlab:MatlabSource", None),
+    "hdf5": ("hdf5:Hdf5Source", ("h5py", "hdf5")),
+    "wav": ("wav:WavSource", ("soundfile", "wav")),
+    "parquet": ("parquet:ParquetSource", ("pyarrow", "tables")),
+    "text": ("text:TextSource", ("pyarrow", "tables")),
 }
 
 
 def open_files(
     patterns: Iterable[str | os.PathLike[str]], options: ReadOptions, rows: bool
-) -> Reader:
+) -> Source:
     """Open every file now, so that a bad one fails the run at its start."""
     files = [File(path, sniff=options.format != "raw") for path in expand_paths(patterns)]
     parts = [_open(file, options, rows) for file in files]
@@ -57,7 +57,7 @@ def holds_arrays(source: object, options: ReadOptions) -> bool:
     return find_format(File(path, sniff=True), options) in ("npz", "hdf5", "mat")
 
 
-def _open(file: File, options: ReadOptions, rows: bool) -> FileReader:
+def _open(file: File, options: ReadOptions, rows: bool) -> FileSource:
     found = find_format(file, options)
     if found not in ("npy", "raw", "text") and file.size is None:
         raise ValueError(f"{found} needs an uncompressed file on disk, got {file.name}")
@@ -67,7 +67,7 @@ def _open(file: File, options: ReadOptions, rows: bool) -> FileReader:
             f"leave out {option('channels')} and {option('offset')}"
         )
     if found == "npz" and holds_sparse_matrix(file):
-        return SparseReader(file, options, rows)
+        return SparseSource(file, options, rows)
     reader, needs = _READERS[found]
     if needs:
         checks.import_extra(*needs)
@@ -77,7 +77,7 @@ def _open(file: File, options: ReadOptions, rows: bool) -> FileReader:
 class Concatenation(Pool):
     """Several files, one after another."""
 
-    def __init__(self, parts: list[FileReader]) -> None:
+    def __init__(self, parts: list[FileSource]) -> None:
         self.parts, self.name = parts, f"{parts[0].name} and {len(parts) - 1:,} more"
         self.repeatable = all(part.repeatable for part in parts)
         self.is_piped = any(part.is_piped for part in parts)

@@ -15,7 +15,7 @@ import numpy as np
 from jaxsparse import checks
 
 from . import cells
-from .base import Batch, Reader, drop_rows
+from .base import Batch, Source, drop_rows
 from .columns import Column, Selection, is_by_name, is_real, select
 from .memory import as_array, content_digest, is_instance
 from .options import ReadOptions
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class FrameReader(Reader):
+class FrameSource(Source):
     """A table whose chosen columns `scan` yields in batches."""
 
     def __init__(
@@ -43,7 +43,7 @@ class FrameReader(Reader):
         return None if self.length is None else content_digest(self.batches())
 
 
-def open_frame(value: Any, options: ReadOptions, rows: bool, name: str) -> Reader | None:
+def open_frame(value: Any, options: ReadOptions, rows: bool, name: str) -> Source | None:
     """Open a table or a single column, or return None if `value` is neither."""
     # A lone column is a vector whatever `rows` says, as a one-dimensional array is.
     if _is_arrow(value):
@@ -63,9 +63,9 @@ def open_frame(value: Any, options: ReadOptions, rows: bool, name: str) -> Reade
     ):
         table = _arrow().Scanner(value)
         chosen = _arrow().select_fields(table.schema, table.scan, options, rows, name)
-        reader = FrameReader(name, chosen, lambda: table.batches(chosen, name), table.length)
-        reader.repeatable = table.repeatable
-        return reader
+        source = FrameSource(name, chosen, lambda: table.batches(chosen, name), table.length)
+        source.repeatable = table.repeatable
+        return source
     return None
 
 
@@ -77,7 +77,7 @@ def _arrow() -> ModuleType:
 
 def _open_columns(
     table: Mapping[object, object], options: ReadOptions, rows: bool, name: str
-) -> Reader:
+) -> Source:
     names = _names(table)
     needed = _needed(names, options)
     named = zip(names, table.values(), strict=True)
@@ -86,7 +86,7 @@ def _open_columns(
     return _open_vectors([parts[i] for i in chosen.indices], chosen, name)
 
 
-def _open_pandas(frame: "pd.DataFrame", options: ReadOptions, rows: bool, name: str) -> Reader:
+def _open_pandas(frame: "pd.DataFrame", options: ReadOptions, rows: bool, name: str) -> Source:
     """Columns of plain numbers are taken all together, as a `Series` of each is slow to make."""
     names, dtypes = _names(frame.columns.tolist()), frame.dtypes.tolist()
     needed = _needed(names, options)
@@ -106,10 +106,10 @@ def _open_pandas(frame: "pd.DataFrame", options: ReadOptions, rows: bool, name: 
         for piece in _pieces(len(frame), len(places)):
             yield frame.iloc[piece].iloc[:, places].to_numpy(dtype)
 
-    return FrameReader(name, chosen, scan, len(frame))
+    return FrameSource(name, chosen, scan, len(frame))
 
 
-def _open_vectors(parts: Sequence[object], chosen: Selection, name: str) -> Reader:
+def _open_vectors(parts: Sequence[object], chosen: Selection, name: str) -> Source:
     vectors = [
         _arrow().to_numpy(part, f"{key!r} of {name}")
         if _is_arrow(part)
@@ -126,7 +126,7 @@ def _open_vectors(parts: Sequence[object], chosen: Selection, name: str) -> Read
         pieces = _pieces(shapes[0][0], len(vectors))
         return (chosen.assemble([vector[piece] for vector in vectors]) for piece in pieces)
 
-    return FrameReader(name, chosen, scan, shapes[0][0])
+    return FrameSource(name, chosen, scan, shapes[0][0])
 
 
 def _pieces(length: int, width: int) -> Iterator[slice]:

@@ -21,7 +21,7 @@ _MOST_GROWTH = 4  # of a batch, to hold whole chunks
 _MOST_NESTED = 16  # virtual datasets within one another; more are taken for a loop
 
 
-class Hdf5Reader(Container[h5py.File]):
+class Hdf5Source(Container[h5py.File]):
     """Datasets go by their paths, and the fields of a compound dataset by "path/field"."""
 
     library_errors = (RuntimeError, KeyError)

@@ -15,7 +15,7 @@ def label_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (math.prod(shape),) if len(shape) == 2 and min(shape) <= 1 else shape
 
 
-class MatlabReader(Container[dict[str, np.ndarray]]):
+class MatlabSource(Container[dict[str, np.ndarray]]):
     """Variables go by their names, and the fields of a struct by "name/field"."""
 
     library_errors = (Exception,)  # SciPy has no one type for a damaged file

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import Batch, Reader, drop_rows
+from .base import Batch, Source, drop_rows
 from .columns import Column, Selection, numbered, require_real, select
 from .options import ReadOptions
 from .prefetch import batch_rows
@@ -75,7 +75,7 @@ def take(batch: Batch, selection: Selection | None) -> Batch:
     return matrix[:, np.array(indices)] if selection.is_matrix else matrix[:, indices[0]]
 
 
-class ArrayReader(Reader):
+class ArraySource(Source):
     """One array, yielded whole and uncopied."""
 
     def __init__(self, value: object, options: ReadOptions, rows: bool, name: str) -> None:

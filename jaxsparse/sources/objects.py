@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from .base import Batch, Pool, Reader, drop_rows, same_channels
+from .base import Batch, Pool, Source, drop_rows, same_channels
 from .formats import open_files
 from .frames import open_frame
-from .memory import ArrayReader, content_digest
+from .memory import ArraySource, content_digest
 from .options import ReadOptions
 from .paths import expand_paths
-from .protocols import Source
+from .protocols import SourceLike
 
 _SCALARS = (numbers.Number, np.bool_)
 _PATHS = (str, os.PathLike)
@@ -23,13 +23,13 @@ _GATHERED = 2**16  # single numbers in one batch
 
 
 def open_source(
-    source: Source, options: ReadOptions | None = None, *, rows: bool = False
-) -> Reader:
-    """Open anything that holds labels as a `Reader`.
+    source: SourceLike, options: ReadOptions | None = None, *, rows: bool = False
+) -> Source:
+    """Open anything that holds labels as a `Source`.
 
     Args:
         source: An array, a list of numbers, a table, an iterable of batches, a path, a pattern,
-            a list of paths, or "-" for standard input. A `Reader` is returned as it is.
+            a list of paths, or "-" for standard input. A `Source` is returned as it is.
         options: How to read files, and which columns to take.
         rows: Take a table's columns of numbers as one matrix, and accept SciPy sparse matrices.
 
@@ -37,7 +37,7 @@ def open_source(
     [[2], [3]]
     """
     options = options or ReadOptions()
-    if isinstance(source, Reader):
+    if isinstance(source, Source):
         return source
     source = [source] if isinstance(source, _PATHS) else source
     if isinstance(source, list | tuple) and source and all(isinstance(i, _PATHS) for i in source):
@@ -49,9 +49,9 @@ def open_source(
     if hasattr(source, "shape") or (
         isinstance(source, list | tuple) and not _holds_batches(source)
     ):
-        return ArrayReader(source, options, rows, "the source")
+        return ArraySource(source, options, rows, "the source")
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | AbstractSet):
-        return IterableReader(source, options, rows)
+        return IterableSource(source, options, rows)
     raise TypeError(
         "the source must be an array, a table, an iterable of batches or a path, "
         f"got {repr(source)[:60]}"
@@ -78,7 +78,7 @@ def _as_row(item: object, batches: Iterator[tuple[str, Batch]], name: str) -> Ba
     return row if _is_scalar(item) or getattr(item, "ndim", None) == 0 else row[None]
 
 
-class IterableReader(Pool):
+class IterableSource(Pool):
     """Batches from the caller. It is never read ahead, as it may reuse its buffers."""
 
     def __init__(self, items: Iterable[object], options: ReadOptions, rows: bool) -> None:
@@ -118,7 +118,7 @@ class IterableReader(Pool):
             else:
                 yield from run
 
-    def _open(self, item: object, name: str) -> Reader:
+    def _open(self, item: object, name: str) -> Source:
         if isinstance(item, os.PathLike):
             return open_files([item], self.options, self.rows)
         if isinstance(item, list | tuple) and _holds_batches(item):
@@ -127,7 +127,7 @@ class IterableReader(Pool):
                 "yield one array at a time"
             )
         frame = open_frame(item, self.options, self.rows, name)
-        return frame or ArrayReader(item, self.options, self.rows, name)
+        return frame or ArraySource(item, self.options, self.rows, name)
 
     def fingerprint(self) -> str | None:
         # Any other iterable, such as a loader that shuffles, may differ from pass to pass.

@@ -9,7 +9,7 @@ from pyarrow.parquet import FileMetaData, ParquetFile
 from . import arrow
 from .base import Batch, drop_rows
 from .cells import EXAMPLES
-from .file import File, FileReader, naming_damage
+from .file import File, FileSource, naming_damage
 from .options import ReadOptions
 from .prefetch import batch_rows, map_ahead
 
@@ -18,7 +18,7 @@ _PARQUET_ROWS = 2**20
 _GROUPS_AT_ONCE = 4
 
 
-class ParquetReader(FileReader):
+class ParquetSource(FileSource):
     """Decodes only the chosen columns, and skips whole row groups to reach `start`."""
 
     library_errors = (pa.ArrowException,)

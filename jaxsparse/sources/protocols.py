@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Protocol, TypeAlias
 
-from .base import Reader
+from .base import Source
 
 
 class Shaped(Protocol):
@@ -34,7 +34,7 @@ class Dataset(Protocol):
 
 # A path or a pattern, an array, a table or sums. An iterable holds numbers, batches, paths or sums,
 # or is a dict of columns.
-Source: TypeAlias = (
-    str | os.PathLike[str] | Shaped | ArrowStream | Query | Dataset | Iterable[object] | Reader
+SourceLike: TypeAlias = (
+    str | os.PathLike[str] | Shaped | ArrowStream | Query | Dataset | Iterable[object] | Source
 )
-By: TypeAlias = Source | int | bool  # each row's class: see `open_classed`
+By: TypeAlias = SourceLike | int | bool  # each row's class: see `open_classed`

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .base import Batch, drop_rows
-from .file import File, FileReader, naming_damage
+from .file import File, FileSource, naming_damage
 from .memory import as_array, select_in_array, take
 from .options import ReadOptions
 
@@ -20,7 +20,7 @@ def holds_sparse_matrix(file: File) -> bool:
     return members >= _MARKS and bool(members & _PLACES)
 
 
-class SparseReader(FileReader):
+class SparseSource(FileSource):
     """The matrix is loaded whole, one file at a time. Nothing is unpickled."""
 
     library_errors = (ValueError, KeyError, NotImplementedError)

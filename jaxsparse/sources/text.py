@@ -17,7 +17,7 @@ from . import arrow, cells
 from .base import Batch, drop_rows
 from .columns import select
 from .faults import NUMBER_AMONG_WORDS, Inspector
-from .file import File, FileReader
+from .file import File, FileSource
 from .layout import find_layout
 from .options import ReadOptions
 from .prefetch import map_ahead
@@ -32,7 +32,7 @@ _MOST_QUOTED_LINES = 100  # in one cell at the end of a block
 Attempt = tuple[bytearray, np.ndarray | None]  # a block, and its values unless it needs more care
 
 
-class TextReader(FileReader):
+class TextSource(FileSource):
     """Values are float64, with True as 1. An empty cell or "NA" is NaN; a bad cell is an error."""
 
     def __init__(self, file: File, options: ReadOptions, rows: bool) -> None:

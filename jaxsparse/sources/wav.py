@@ -7,7 +7,7 @@ import soundfile
 
 from .base import Batch
 from .columns import numbered, select
-from .file import File, FileReader, naming_damage
+from .file import File, FileSource, naming_damage
 from .memory import take
 from .options import ReadOptions
 from .prefetch import batch_rows
@@ -15,7 +15,7 @@ from .prefetch import batch_rows
 _SIZES = re.compile(r"(?:RIF[FX]|Riff size|(data)) : (\d+) \(should be (\d+)")
 
 
-class WavReader(FileReader):
+class WavSource(FileSource):
     """Samples as they are stored: signed integers of their own width, or floats."""
 
     library_errors = (soundfile.SoundFileError,)

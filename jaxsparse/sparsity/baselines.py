@@ -10,7 +10,7 @@ import numpy as np
 from jaxsparse.kernels.greedy import greedy_magnitudes
 from jaxsparse.laws import Law
 from jaxsparse.printing import paragraph, reading_lines
-from jaxsparse.sources import Reading, Source
+from jaxsparse.sources import Reading, SourceLike
 from jaxsparse.sparsity.question import Question, checked_noise
 from jaxsparse.sparsity.result import Verdict
 from jaxsparse.sparsity.sample import Channels, Samples, samples_of
@@ -41,7 +41,7 @@ class BaselineResult:
 
 
 def greedy_test(
-    source: Source,
+    source: SourceLike,
     k: int,
     *,
     x: Law,
@@ -78,7 +78,7 @@ def greedy_test(
 
 
 def newton_test(
-    source: Source,
+    source: SourceLike,
     k: int,
     *,
     x: Law,
@@ -120,7 +120,7 @@ def _usable_orders(x: Law, noise: Law) -> list[int]:
 
 
 def _power_sums(
-    source: Source, x: Law, noise: Law, order: int, options: AccumulateKeywords
+    source: SourceLike, x: Law, noise: Law, order: int, options: AccumulateKeywords
 ) -> tuple[Samples, np.ndarray, Reading | None]:
     """Return the sample, its estimates of Σ w^l at ‖w‖ = 1 (Theorem 4.1), and what was read."""
     options = {"order": order, **options}

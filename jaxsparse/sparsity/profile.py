@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxsparse import checks
 from jaxsparse.laws import Law
-from jaxsparse.sources import Source
+from jaxsparse.sources import SourceLike
 from jaxsparse.sparsity import guards, intervals, starts
 from jaxsparse.sparsity.alarm import Alarm
 from jaxsparse.sparsity.dispatch import for_channels
@@ -29,7 +29,7 @@ _LEAST_SLOPE = 1e-6
 
 
 def sparsity_profile(
-    source: Source,
+    source: SourceLike,
     *,
     x: Law,
     noise: Law | Sequence[Law | None] | None = None,

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Unpack
 
 from jaxsparse.laws import Law
-from jaxsparse.sources import Classed, Source
+from jaxsparse.sources import Classed, SourceLike
 from jaxsparse.sparsity.dispatch import for_channels
 from jaxsparse.sparsity.question import Question, checked_noises, require_testable
 from jaxsparse.sparsity.result import ChannelResults, SparsityResult, Verdict
@@ -23,7 +23,7 @@ _EARLY_LOOKS = 6  # that share half of the error level between them
 
 
 def sparsity_test(
-    source: Source,
+    source: SourceLike,
     k: int,
     *,
     x: Law,
@@ -93,7 +93,7 @@ def look_share(count: int) -> float:
 
 
 def _sequential_test(
-    source: Source, noises: list[Law], question: Question, options: AccumulateKeywords
+    source: SourceLike, noises: list[Law], question: Question, options: AccumulateKeywords
 ) -> tuple[dict[int, SparsityResult], PowerSums]:
     decided: dict[int, SparsityResult] = {}
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxsparse import checks, sources
 from jaxsparse.kernels.power_sums import Array, namespace
 from jaxsparse.printing import reading_lines
-from jaxsparse.sources import Source
+from jaxsparse.sources import SourceLike
 from jaxsparse.statistics import direct, inputs, tables, trees
 from jaxsparse.stream.keywords import PassKeywords
 from jaxsparse.sums import summary, wide
@@ -113,7 +113,7 @@ def describe(  # type: ignore[overload-overlap]
     source: list[PowerSums], axis: Axes = ..., **options: Unpack[_Keywords]
 ) -> list[Description]: ...
 @overload
-def describe(source: Source, axis: Axes = ..., **options: Unpack[_Keywords]) -> Description: ...
+def describe(source: SourceLike, axis: Axes = ..., **options: Unpack[_Keywords]) -> Description: ...
 @overload
 def describe(source: object, axis: Axes = ..., **options: Unpack[_Keywords]) -> Tree: ...
 def describe(
@@ -157,7 +157,7 @@ def describe(
     if inputs.is_under_trace(source, *options.values()):
         sums = inputs.traced_sums(source, ORDER, options)
     else:
-        sums = inputs.lean_sums(cast(Source, source), ORDER, nan_policy, options)
+        sums = inputs.lean_sums(cast(SourceLike, source), ORDER, nan_policy, options)
     result = _of_sums(sums, nan_policy, settings)
     result.by_class |= options.get("by") is not None
     return result

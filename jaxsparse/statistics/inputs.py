@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxsparse.kernels.power_sums import Array
-from jaxsparse.sources import Source
+from jaxsparse.sources import SourceLike
 from jaxsparse.statistics import trees
 from jaxsparse.stream.keywords import PassKeywords
 from jaxsparse.sums import classes
@@ -17,7 +17,7 @@ from jaxsparse.sums.update import as_rows, update
 
 
 def lean_sums(
-    source: Source, order: int, nan_policy: NanPolicy, options: PassKeywords
+    source: SourceLike, order: int, nan_policy: NanPolicy, options: PassKeywords
 ) -> PowerSums:
     """Sum labels up to `order`: by default, all the columns of a table. Sums keep their order."""
     from jaxsparse.stream.accumulate import accumulate  # a training loop never loads the readers

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from jaxsparse import checks
-from jaxsparse.sources import Source
+from jaxsparse.sources import SourceLike
 from jaxsparse.statistics import inputs, tables
 from jaxsparse.stream.keywords import PassKeywords
 from jaxsparse.stream.labels import Labels
@@ -59,8 +59,8 @@ class TTest:
 
 
 def ttest(
-    a: Source,
-    b: Source | None = None,
+    a: SourceLike,
+    b: SourceLike | None = None,
     order: int | Sequence[int] = 1,
     *,
     nan_policy: NanPolicy = "raise",
@@ -107,7 +107,7 @@ def ttest(
 
 
 def _summed(
-    sources: list[Source], order: int, nan_policy: NanPolicy, options: PassKeywords
+    sources: list[SourceLike], order: int, nan_policy: NanPolicy, options: PassKeywords
 ) -> list[PowerSums]:
     """Return the sums of each. Those that exist are checked before any long pass."""
     if inputs.is_under_trace(*sources):

@@ -6,18 +6,20 @@ See docs/large-streams.md.
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Unpack
 
 import numpy as np
 from jax.typing import ArrayLike
 
 from jaxsparse import checks
-from jaxsparse.sources import Classed
+from jaxsparse.sources import Classed, ReadKeywords, SourceLike
+from jaxsparse.sources.protocols import By
 from jaxsparse.store.output import PathLike
 from jaxsparse.stream.batching import rebatched
 from jaxsparse.stream.checkpoint import Checkpoint
 from jaxsparse.stream.feed import PATIENCE_SECONDS, Feed
+from jaxsparse.stream.keywords import Progress
 from jaxsparse.stream.labels import Labels
 from jaxsparse.sums import screening, state
 from jaxsparse.sums.provenance import Bounds, Precision
@@ -28,8 +30,6 @@ from jaxsparse.sums.state import GROUPS, INVALID, PowerSums
 DEFAULT_ORDER = 16
 _STEP_VALUES = 2**30  # summed together, and summed again together if need be
 _WATCHED_VALUES = 2**26  # where a checkpoint or a report has to come along the way
-
-Progress = Callable[[int, int | None], object]
 
 
 class Prefix(NamedTuple):
@@ -44,12 +44,12 @@ class EmptySource(ValueError):
 
 
 def accumulate(
-    source: Any,
+    source: SourceLike,
     order: int | None = None,
     groups: int = GROUPS,
     precision: Precision = None,
     *,
-    by: Any = None,
+    by: By | None = None,
     classes: int | None = None,
     where: ArrayLike | None = None,
     nan_policy: NanPolicy = "raise",
@@ -58,7 +58,7 @@ def accumulate(
     checkpoint_seconds: float = 30.0,
     progress: Progress | None = None,
     all_hosts: bool = False,
-    **read_options: Any,
+    **read_options: Unpack[ReadKeywords],
 ) -> PowerSums:
     """Return the power sums of a stream of labels, in one pass and bounded memory.
 
@@ -124,13 +124,13 @@ def accumulate(
 
 
 def prefixes(
-    source: Any,
+    source: SourceLike | Labels,
     lengths: Iterable[int],
     order: int | None = None,
     groups: int = GROUPS,
     precision: Precision = None,
     *,
-    by: Any = None,
+    by: By | None = None,
     classes: int | None = None,
     where: ArrayLike | None = None,
     nan_policy: NanPolicy = "raise",
@@ -139,7 +139,7 @@ def prefixes(
     checkpoint_seconds: float = 30.0,
     progress: Progress | None = None,
     all_hosts: bool = False,
-    **read_options: Any,
+    **read_options: Unpack[ReadKeywords],
 ) -> Iterator[Prefix]:
     """Yield the sums of the first n labels for each n of rising `lengths`, and then of them all.
 
@@ -153,10 +153,9 @@ def prefixes(
     if precision not in (None, "float64"):
         raise ValueError(f"precision must be None or 'float64', got {precision!r}")
     order, groups = order if order is None else state.check_order(order), state.check_groups(groups)
-    read_options |= {} if by is None else {"by": by}
-    if isinstance(source, Labels) and read_options:
-        raise TypeError(f"give {', '.join(read_options)} to Labels, which opens the source")
-    labels = source if isinstance(source, Labels) else Labels(source, **read_options)
+    if isinstance(source, Labels) and (named := [*read_options, *["by"] * (by is not None)]):
+        raise TypeError(f"give {', '.join(named)} to Labels, which opens the source")
+    labels = source if isinstance(source, Labels) else Labels(source, by, **read_options)
     if labels.is_summed:
         for name, given in {"bounds": bounds, "where": where, "classes": classes}.items():
             if given is not None:

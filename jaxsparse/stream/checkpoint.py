@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from jaxsparse.sources import Reader
+from jaxsparse.sources import Source
 from jaxsparse.store import archive, power_sums
 from jaxsparse.store.output import PathLike, remove_drafts
 from jaxsparse.sums.state import PowerSums
@@ -16,7 +16,7 @@ class Checkpoint:
     """The file that holds the sums of the rows read so far, and what they were read from."""
 
     def __init__(
-        self, path: PathLike, seconds: float, stream: Reader, settings: dict[str, object]
+        self, path: PathLike, seconds: float, stream: Source, settings: dict[str, object]
     ) -> None:
         if not (isinstance(seconds, int | float) and seconds >= 0):
             raise ValueError(f"checkpoint_seconds must be a number of at least 0, got {seconds!r}")

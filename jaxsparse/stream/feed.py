@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jaxsparse import cores
-from jaxsparse.sources import Classed, Reader
+from jaxsparse.sources import Classed, Source
 from jaxsparse.sources.base import Batch
 from jaxsparse.sources.memory import content_digest
 from jaxsparse.sums import classes, host, screening, slabs, state, traits
@@ -25,7 +25,7 @@ PATIENCE_SECONDS = 0.25  # between two searches for NaN, where a search has a co
 class Feed:
     """Hands each batch to the engine, and keeps the state where the last one was summed."""
 
-    stream: Reader
+    stream: Source
     order: int
     groups: int
     precision: Precision

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from jaxsparse import sources
+from jaxsparse.sources.protocols import By
 from jaxsparse.store import archive, power_sums
 from jaxsparse.stream.parts import listed_parts
 from jaxsparse.sums import algebra, traits
@@ -20,13 +21,18 @@ from jaxsparse.sums.state import PowerSums, described, mapped_axes, pack, unpack
 class Labels:
     """A source with its reading options and any classes, opened on first use."""
 
-    def __init__(self, source: Any, by: Any = None, **read_options: Any) -> None:
+    def __init__(
+        self,
+        source: sources.SourceLike,
+        by: By | None = None,
+        **read_options: Unpack[sources.ReadKeywords],
+    ) -> None:
         self._source, self._by = source, by
         self._given = ["by"] * (by is not None) + list(read_options)
         self._options = sources.ReadOptions.of(read_options)
 
     @functools.cached_property
-    def stream(self) -> sources.Reader:
+    def stream(self) -> sources.Source:
         """The labels, where `is_summed` is false."""
         if isinstance(self._source, list | tuple) and not self._source:
             return sources.open_source([])  # a host's share of no files has no columns to choose
@@ -75,11 +81,9 @@ class Labels:
 
 
 def _loaded(part: PowerSums | str) -> PowerSums:
-    return (
-        power_sums.from_archive(archive.read(part, power_sums.KIND), part)
-        if isinstance(part, str)
-        else part
-    )
+    if isinstance(part, PowerSums):
+        return part
+    return power_sums.from_archive(archive.read(part, power_sums.KIND), part)
 
 
 def _lowered(sums: PowerSums, order: int | None, groups: int, place: str) -> PowerSums:

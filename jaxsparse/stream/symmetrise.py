@@ -7,13 +7,13 @@ from typing import Unpack
 import jax
 import numpy as np
 
-from jaxsparse.sources import Batch, ReadKeywords, ReadOptions, Source, open_source
+from jaxsparse.sources import Batch, ReadKeywords, ReadOptions, SourceLike, open_source
 
 _BATCH_VALUES = 2**22
 
 
 def symmetrise(
-    source: Source, **read_options: Unpack[ReadKeywords]
+    source: SourceLike, **read_options: Unpack[ReadKeywords]
 ) -> Iterator[np.ndarray | jax.Array]:
     """Yield batches of (y₀ − y₁)/√2, (y₂ − y₃)/√2, ...; a last label without a partner is dropped.
 

@@ -84,7 +84,9 @@ def added(
     is_quicker = (classes - _SORTING[1]) * channels <= _SORTING[0] and classes <= _MOST_PASSES
     if is_quicker and jnp.issubdtype(labels.dtype, jnp.floating):
         return _by_masks(sums, labels, screen, ids, real)
-    ways = (lenient(functools.partial(_by_sorting, real=real, plain=plain)) for plain in (True, False))
+    ways = (
+        lenient(functools.partial(_by_sorting, real=real, plain=plain)) for plain in (True, False)
+    )
     return device.automatic(fusion.differentiated_as(*ways), sums, labels, screen, ids)
 
 

@@ -20,6 +20,7 @@ from jaxsparse.sums.provenance import Provenance
 from jaxsparse.sums.wide import LOWEST, MAX_COUNT, Count, Wide, take
 
 Tree: TypeAlias = Any  # a pytree
+Tally: TypeAlias = int | np.ndarray | jax.Array  # an int for one channel outside a trace
 
 GROUPS = 64
 HEAD = 128  # labels kept as they are, enough to show a grid as fine as sd / 500
@@ -147,7 +148,7 @@ class PowerSums(_Leaves):
         return self.provenance.reading
 
     @property
-    def count(self) -> Array:  # type: ignore[override]
+    def count(self) -> Tally:  # type: ignore[override]
         """The exact number of labels summed: an int, or an int64 array of one per channel.
 
         Under a trace with x64 off it is the nearest float32, as int32 would overflow.
@@ -155,12 +156,12 @@ class PowerSums(_Leaves):
         return self.tally(KEPT)
 
     @property
-    def dropped(self) -> Array:
+    def dropped(self) -> Tally:
         """The number of labels left out for lying outside `bounds`."""
         return self.tally(DROPPED)
 
     @property
-    def non_finite(self) -> Array:
+    def non_finite(self) -> Tally:
         """The number of NaN and infinite labels met. None of them is in the sums."""
         return self.tally(INVALID) + self.tally(OMITTED)
 

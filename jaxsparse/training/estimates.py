@@ -94,7 +94,7 @@ def _estimate(
 
     # In units of the labels' sd, powers stay within float32 whatever the size of the labels.
     sd = jnp.sqrt(moments[..., 2])
-    signal = moments_to_cumulants(moments * _powers(1 / sd, orders[0]))
+    signal = jnp.asarray(moments_to_cumulants(moments * _powers(1 / sd, orders[0])))
     signal -= _like(noise_shape, signal) * _powers(noise_sd / (sd * state.scale), orders[0])
     power_sums = signal / _like(jnp.where(x_shape == 0, 1, x_shape), signal)
 
