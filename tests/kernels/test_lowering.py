@@ -93,7 +93,7 @@ CALLS = [  # a kernel, its arrays, and its static arguments
 # These are parts of the kernels above, or choose their settings.
 PARTS = {*["run_sums", "screened", "framed", "overall", "marks", "moved", "identity", "namespace"]}
 PARTS |= {"label_terms", "combine", "each_total", "reduced", "identity_like", "counted_once"}
-PARTS |= {"ranked_as_real", "powers_of", "power_of_two"}
+PARTS |= {"ranked_as_real", "powers_of", "power_of_two", "as_keys", "from_keys", "along_rows"}
 PARTS |= {"pairs", "middle_and_spread", "drop_highest"}
 
 
