@@ -251,7 +251,7 @@ DESIGN = {
     "9 clusters of sizes 1/i": lambda: mixture(1 / np.arange(1, 10), 5, 2000, 3, 12, stretch=0.2),
     **{
         f"statsmodels' {name}": partial(statsmodels_table, name)
-        for name in ("cancer", "engel", "grunfeld", "modechoice", "star98")
+        for name in ("cancer", "engel", "grunfeld", "modechoice", "randhie", "star98")
     },
     **{f"vega's {name}": partial(vega_table, name) for name in ("cars", "us-employment")},
     **{

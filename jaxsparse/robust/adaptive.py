@@ -25,7 +25,7 @@ def adaptive_filter(table: Table, contamination: float) -> Estimate:
     rows = WeightedRows(table, estimated_frame(table.sample, contamination))
     peeled = peel(rows, contamination)
     any_group = peeled.groups or peeled.large
-    judged = judge(peeled, rows.excerpt(), rows.frame.scale, contamination) if any_group else []
+    judged = judge(peeled, rows.excerpt(), rows.frame, contamination) if any_group else []
     gone, spared, removed = _remove(rows, judged, cap)
     if removed > cap:  # these rows lie too far to be examined, and are too many to be bad
         return report(table, rows.frame, table.usable_weights(), rows.weights(), contamination)

@@ -11,6 +11,7 @@ _DIP_EDGES = np.linspace(-3, 3, 16)  # in standard deviations
 # The Kolmogorov distance that a search finds in normal rows: the first, plus the second over the
 # rows' root. Few rows prove nothing, so it is at most the third.
 _MISFIT, _MISFIT_BY_CHANCE, _MOST_MISFIT = 0.005, 2.3, 0.14
+_FLAT = 2.1  # a kurtosis between that of a uniform law, and of a normal one that lost a tail
 _CONSTANT = 0.1  # the standard deviation below which a projection shows only the ridge
 
 
@@ -22,6 +23,14 @@ def is_lumpy(histograms: Histograms) -> bool:
     rim = np.minimum(left, right)
     low = cells + _DIP_ERRORS * np.sqrt(rim) < _DIP * rim
     return bool(np.any(low & (rim > _RIM * histograms.total[0])))
+
+
+def is_flat(rows: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether most columns are flat, as dates are. In few rows `is_normal` cannot tell."""
+    shares = weights / max(weights.sum(), 1)
+    squares = (rows - shares @ rows) ** 2
+    second, fourth = shares @ squares, shares @ squares**2
+    return bool(2 * np.sum(fourth < _FLAT * second**2) > np.sum(second > 0))
 
 
 def is_normal(histograms: Histograms) -> bool:

@@ -19,8 +19,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .frame import Frame, core_radius
 from .groups import Group
-from .humps import is_lumpy, is_normal
+from .humps import is_flat, is_lumpy, is_normal
 from .passes import Excerpt
 from .peeling import Peeled
 from .seams import has_seam
@@ -31,11 +32,14 @@ _POINT, _CLUSTER, _WIDE = 0.55, 0.8, 1.4
 _COPY = 0.1  # the root mean square of that ratio's logarithm, over the columns
 _CHANCE, _COPY_CHANCE = 3.0, 4.0  # standard errors: of such a ratio, and of that mean square
 _ALONE = 22.0  # a point lies this many of its own standard deviations away
+_TIGHT, _FEWEST_TIGHT = 0.16, 20  # or it is so narrow in every smooth column, with so many rows
+_SMOOTH = 0.05  # the most of such a column's variance that is dither
 _TRAILING, _TRAILING_IF_WIDE = 1.4, 2.0  # a tail has less clearance than this
 
 _OUTSIDE = 1.1  # the most clearance, and the most bulk, for a point or a copy
 _AMONG_CLUSTERS = 20.0  # the most clearance for a cluster among clusters
 _BULK, _TAIL_BULK, _ABSURD = 1.5, 12.0, 300.0  # the most for a group, a tail, and anything at all
+_TAIL_PULL = 0.5  # the most for a tail's bulk times its share, which bounds its pull on the mean
 _CLEARER, _HEAVIER = 2.2, 1.5  # by these factors a real group may outdo the precedents
 # Columns that are mostly blank, as at the edge of an image, give real groups this much more bulk
 # once all columns are standardised.
@@ -71,7 +75,7 @@ class _Setting(NamedTuple):
         clearance, added: The precedents: what its real groups reach.
         usable: The number of its usable rows.
         heaviest: The most weight that a group may have to be merely `BAD`.
-        scale: Its frame's, up to a factor.
+        scale, dither: Its frame's, the first up to a factor.
     """
 
     normal: bool
@@ -81,6 +85,7 @@ class _Setting(NamedTuple):
     usable: int
     heaviest: float
     scale: np.ndarray
+    dither: np.ndarray
 
 
 class _Rest:
@@ -103,10 +108,8 @@ class _Rest:
         return max(float(np.linalg.norm(direction)), _TINY)
 
 
-def judge(
-    peeled: Peeled, excerpt: Excerpt, scale: np.ndarray, contamination: float
-) -> list[Judged]:
-    """Judge each group against all nearer or real rows. `scale` is the frame's."""
+def judge(peeled: Peeled, excerpt: Excerpt, frame: Frame, contamination: float) -> list[Judged]:
+    """Judge each group against all nearer or real rows."""
     groups, core, largest = peeled.groups + peeled.large, peeled.core, peeled.largest
     weights = np.array([group.weight for group in groups])
     squares = np.array([(group.mean - core.mean) ** 2 + group.variance for group in groups])
@@ -119,18 +122,20 @@ def judge(
         return float(values[order][np.cumsum(weights[order]) > largest].max(initial=0))
 
     clearance = reached(np.array([group.outline.clearance for group in groups]))
+    taken = np.array([group.excerpt for group in groups])
+    kept = np.maximum(excerpt.weights - taken.sum(axis=0), 0)
     setting = _Setting(
-        normal=clearance == 0 and is_normal(peeled.histograms),
+        normal=clearance == 0 and is_normal(peeled.histograms) and not is_flat(excerpt.rows, kept),
         lumpy=is_lumpy(peeled.histograms),
         clearance=clearance,
         added=reached(added),
         usable=peeled.usable,
         heaviest=_SURPLUS * contamination * peeled.usable + 1,
-        scale=scale / scale.max(),
+        scale=frame.scale / frame.scale.max(),
+        dither=0 * frame.scale if frame.dither is None else frame.dither,
     )
     removable = (weights <= largest) & (np.arange(len(groups)) < len(peeled.groups))
     outermost = removable & (distances > reached(distances))
-    taken = np.array([group.excerpt for group in groups])
 
     def verdict(index: int) -> Verdict:
         if not removable[index]:
@@ -157,7 +162,9 @@ def _verdict(group: Group, added: float, rest: _Rest, setting: _Setting) -> Verd
     bulk = max(in_own_units, standardised / _STANDARDISED) ** root
     ratios = np.log((group.variance + _TINY) / (rest.variance + _TINY)) / 2
     error = 1 / np.sqrt(2 * group.weight)  # of each of those, in normal rows
+    inside = group.excerpt > 0.5
     point = outline.spread < _POINT and outline.separation > _ALONE * outline.spread
+    point = point or _is_tight(rest.rows[inside], rest.variance, setting.dither)
     by_chance = error**2 * (1 + _COPY_CHANCE * np.sqrt(2 / len(ratios)))  # as a chi-square
     copy = np.mean(ratios**2) < _COPY**2 + by_chance and _CHANCE * error < 1
     cluster = setting.lumpy and ratios.min() + _CHANCE * error < np.log(_CLUSTER)
@@ -167,7 +174,8 @@ def _verdict(group: Group, added: float, rest: _Rest, setting: _Setting) -> Verd
         most_clearance = most_bulk = _OUTSIDE
     else:
         most_clearance = _AMONG_CLUSTERS if cluster else _CLEARER * max(setting.clearance, _OUTSIDE)
-        most_bulk = _TAIL_BULK if tail else _BULK
+        as_tail = min(_TAIL_BULK, _TAIL_PULL * setting.usable / group.weight)
+        most_bulk = as_tail if tail else _BULK
     too_far = clearance > most_clearance or (bulk > most_bulk and added > _HEAVIER * setting.added)
 
     if setting.normal and outline.spread < _WIDE:
@@ -176,6 +184,14 @@ def _verdict(group: Group, added: float, rest: _Rest, setting: _Setting) -> Verd
         verdict = Verdict.BAD
     else:
         return Verdict.MAY_BE_REAL
-    inside = group.excerpt > 0.5
     piece = not copy and has_seam(rest.rows[inside], rest.rows[(rest.weights > 0.5) & ~inside])
     return Verdict.MAY_BE_REAL if piece else verdict
+
+
+def _is_tight(rows: np.ndarray, variance: np.ndarray, dither: np.ndarray) -> bool:
+    """Whether most of these rows are nearly one point, beside the rest with this `variance`."""
+    smooth = dither**2 < _SMOOTH * variance
+    if len(rows) < _FEWEST_TIGHT or smooth.sum() < 2:
+        return False
+    low, high = np.quantile(rows[:, smooth], [0.2, 0.8], axis=0)
+    return bool(np.all(high - low < 2 * core_radius(0.6) * _TIGHT * np.sqrt(variance[smooth])))

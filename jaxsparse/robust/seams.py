@@ -11,6 +11,9 @@ _FEWEST_ROWS = 8
 _FRINGE = 0.05  # the share of a piece that may overlap the rest at each end, and within
 # The log ratio of densities at a seam: at most the first, plus the second over the rows' root.
 _UNEVEN, _BY_CHANCE = 0.3, 3.5
+# One of many columns can show a seam by chance. There a piece must also have jumped: it lies so
+# many times farther out in some column than in its driver.
+_MANY_COLUMNS, _JUMP = 12, 1.6
 _NOISIER = 3.3  # the most by which the noise differs between a piece and the rest
 _NOISELESS = 0.005  # in robust standard deviations
 
@@ -23,9 +26,11 @@ def has_seam(piece: np.ndarray, rest: np.ndarray) -> bool:
     ordered, fringe = np.sort(piece, axis=0), int(_FRINGE * count)
     low, high = ordered[fringe], ordered[-1 - fringe]
     alone = ((rest >= low) & (rest <= high)).sum(axis=0) <= _FRINGE * count
+    steps = np.abs(piece.mean(axis=0) - rest.mean(axis=0)) / (rest.std(axis=0) + _NOISELESS)
+    drives = (_JUMP * steps < steps.max()) | (len(steps) < _MANY_COLUMNS)
     return any(
         _is_as_dense(ordered[:, driver], rest[:, driver]) and _is_as_noisy(piece, rest, driver)
-        for driver in np.flatnonzero(alone & (low < high)).tolist()
+        for driver in np.flatnonzero(alone & drives & (low < high)).tolist()
     )
 
 
