@@ -163,8 +163,10 @@ def _verdict(group: Group, added: float, rest: _Rest, setting: _Setting) -> Verd
     ratios = np.log((group.variance + _TINY) / (rest.variance + _TINY)) / 2
     error = 1 / np.sqrt(2 * group.weight)  # of each of those, in normal rows
     inside = group.excerpt > 0.5
-    point = outline.spread < _POINT and outline.separation > _ALONE * outline.spread
-    point = point or _is_tight(rest.rows[inside], rest.variance, setting.dither)
+    point = outline.spread < _POINT and (
+        outline.separation > _ALONE * outline.spread
+        or _is_tight(rest.rows[inside], rest.variance, setting.dither)
+    )
     by_chance = error**2 * (1 + _COPY_CHANCE * np.sqrt(2 / len(ratios)))  # as a chi-square
     copy = np.mean(ratios**2) < _COPY**2 + by_chance and _CHANCE * error < 1
     cluster = setting.lumpy and ratios.min() + _CHANCE * error < np.log(_CLUSTER)
