@@ -1,5 +1,6 @@
 """Sharing NumPy work and single-threaded programs among the processor's cores."""
 
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+@functools.cache
 def count() -> int:
     return os.cpu_count() or 1
 

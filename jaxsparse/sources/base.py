@@ -12,6 +12,7 @@ from .columns import Selection, numbered
 # A NumPy array, a NumPy masked array, a jax.Array or, with rows=True, a SciPy sparse matrix.
 # Which it is follows from the source, so a union would only make each caller say so again.
 Batch: TypeAlias = Any
+Channels: TypeAlias = tuple[int, ...]  # the shape of a row
 
 
 class Source(abc.ABC):
@@ -106,12 +107,17 @@ def same_channels(named_batches: Iterable[tuple[str, Batch]]) -> Generator[Batch
     """Yield the batches, refusing one whose rows differ in shape from the first."""
     expected = None
     for name, batch in named_batches:
-        if expected is None and batch.shape[0]:
-            expected = batch.shape[1:]
-        if batch.shape[1:] == expected:
+        if batch.shape[1:] == (expected := checked_channels(name, batch, expected)):
             yield batch
-        elif batch.shape[0]:
-            raise ValueError(
-                f"{name} has rows of shape {batch.shape[1:]}, but earlier rows have shape "
-                f"{expected}: axis 0 counts labels, and the other axes must agree"
-            )
+
+
+def checked_channels(name: str, batch: Batch, expected: Channels | None) -> Channels | None:
+    """Return the shape of the rows so far. A batch without rows may have any."""
+    if not batch.shape[0]:
+        return expected
+    if expected not in (None, batch.shape[1:]):
+        raise ValueError(
+            f"{name} has rows of shape {batch.shape[1:]}, but earlier rows have shape "
+            f"{expected}: axis 0 counts labels, and the other axes must agree"
+        )
+    return batch.shape[1:]

@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from collections.abc import Set as AbstractSet
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .base import Batch, Pool, Source, drop_rows, same_channels
+from .base import Batch, Pool, Source, checked_channels, drop_rows
 from .formats import open_files
 from .frames import open_frame
 from .memory import ArraySource, content_digest
@@ -70,6 +71,10 @@ def _is_scalar(item: object) -> bool:
     return type(item) is not np.ndarray and isinstance(item, _SCALARS)  # the first test is quicker
 
 
+def _is_plain(item: object) -> bool:
+    return type(item) is np.ndarray and item.ndim > 0 and item.dtype.kind in "biuf"
+
+
 def _as_row(item: object, batches: Iterator[tuple[str, Batch]], name: str) -> Batch:
     parts = [batch.copy() for _, batch in batches]
     if not parts:
@@ -94,29 +99,44 @@ class IterableSource(Pool):
         if self._started and not self.repeatable:
             raise ValueError("the source is an iterator and can be read only once: pass a list")
         self._started = True
-        return self._counted(drop_rows(same_channels(self._named_batches()), start), start)
+        return drop_rows(self._read(), start) if start else self._read()
 
-    def _named_batches(self) -> Iterator[tuple[str, Batch]]:
+    def _read(self) -> Iterator[Batch]:
+        """Check and count the batches in this one generator: each more would slow small ones."""
         plain, self._skipped, self._preamble = not self.options.columns, 0, 0
-        stack = self.options.stack
-        for number, item in enumerate(self.items if stack else self._grouped(), 1):
-            name = f"{'item' if stack else 'batch'} {number}"
-            if plain and type(item) is np.ndarray and item.ndim and item.dtype.kind in "biuf":
-                yield name, item[None] if stack else item
+        stack, channels, usual, row = self.options.stack, None, None, 0
+        items = self.items if stack else itertools.chain.from_iterable(self._grouped())
+        for number, item in enumerate(items, 1):
+            if type(item) is np.ndarray and (item.dtype, item.shape[1:], item.ndim) == usual:
+                if (row := row + len(item)) > self._reached:
+                    self._reached = row
+                yield item
                 continue
-            part = self._open(item, name)
-            self._admit(part)
-            batches = self._drain(part, part.batches())
-            yield from [(part.name, _as_row(item, batches, part.name))] if stack else batches
+            name = f"{'item' if stack else 'batch'} {number}"
+            is_plain = plain and _is_plain(item)
+            for part, batch in self._named_batches(item, name, is_plain):
+                channels = checked_channels(part, batch, channels)
+                if batch.shape[1:] == channels:
+                    usual = (batch.dtype, channels, batch.ndim) if is_plain and not stack else usual
+                    self._reached = max(self._reached, row := row + batch.shape[0])
+                    yield batch
 
-    def _grouped(self) -> Iterator[object]:
-        """The items, with runs of single numbers gathered into lists."""
+    def _named_batches(self, item: Any, name: str, is_plain: bool) -> Iterable[tuple[str, Batch]]:
+        if is_plain:
+            return [(name, item[None] if self.options.stack else item)]
+        part = self._open(item, name)
+        self._admit(part)
+        batches = self._drain(part, part.batches())
+        return [(part.name, _as_row(item, batches, part.name))] if self.options.stack else batches
+
+    def _grouped(self) -> Iterator[Iterable[object]]:
+        """Yield runs of the items, with single numbers gathered into lists."""
         for scalar, run in itertools.groupby(self.items, _is_scalar):
             if scalar:
                 while gathered := list(itertools.islice(run, _GATHERED)):
-                    yield gathered
+                    yield [gathered]
             else:
-                yield from run
+                yield run
 
     def _open(self, item: object, name: str) -> Source:
         if isinstance(item, os.PathLike):

@@ -1,12 +1,12 @@
 """Handing the channels of sums, each with its noise, to whatever answers for them."""
 
 import math
-import os
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
 import numpy as np
 
+from jaxsparse import cores
 from jaxsparse.laws import Law
 from jaxsparse.sources.prefetch import map_ahead
 from jaxsparse.sparsity.sample import Samples, samples_of
@@ -42,7 +42,7 @@ def for_channels(
 
     found: dict[int, _Answer] = {}
     at_once = min(max(_WEIGHTS_AT_ONCE // k, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
-    threads = min(os.cpu_count() or 1, _MOST_THREADS, -(-channels // at_once))
+    threads = min(cores.count(), _MOST_THREADS, -(-channels // at_once))
     batches = samples_of(sums, at_once)
     for part in map_ahead(answered, batches, threads) if threads > 1 else map(answered, batches):
         found |= part

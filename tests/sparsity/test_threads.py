@@ -11,7 +11,7 @@ def test_threads_change_no_result(monkeypatch):
     monkeypatch.setattr(dispatch, "_MOST_AT_ONCE", 2)
     model = {"x": laws.bernoulli(0.3), "noise": laws.normal(0.2)}
     table = np.stack([simulate.labels([1] * k, 5000, seed=k, **model) for k in range(1, 6)], 1)
-    monkeypatch.setattr(dispatch.os, "cpu_count", lambda: 3)
+    monkeypatch.setattr(dispatch.cores, "count", lambda: 3)
     together = js.sparsity_test(table, 1, **model)
     monkeypatch.setattr(dispatch, "_MOST_THREADS", 1)
     assert list(together) == list(js.sparsity_test(table, 1, **model))
