@@ -213,8 +213,9 @@ def _read(
     patience = math.inf
     if strict and stream.length is None:  # it may be slow, or endless
         patience = 0 if stream.is_piped else PATIENCE_SECONDS
-    for batch in rebatched(stream.batches(start), start, stops, stream.length, most, patience):
-        feed.add(batch, position)
+    batches = rebatched(stream.batches(start), start, stops, stream.length, most, patience)
+    for batch, lasts in batches:
+        feed.add(batch, position, lasts)
         position += len(batch)
         is_doomed = strict and position != stream.length and feed.met_invalid()
         if keeper and (is_doomed or keeper.is_due()):

@@ -22,19 +22,20 @@ def rebatched(
     length: int | None,
     most: int,
     patience: float = math.inf,
-) -> Iterator[Batch]:
+) -> Iterator[tuple[Batch, bool]]:
     """Yield the rows from `position` on, with a batch ending at each of the rising `stops`.
 
     Large batches stay where they lie, in pieces of about `most` values. Small ones are gathered in
-    a stage. Each is valid only until the next is asked for. The stage is searched for NaN and
-    infinity every `patience` seconds, and given up at once if it has any.
+    a stage. Each is valid only until the next is asked for, unless it comes with True: it then
+    lasts until the next has been given. What is staged is searched for NaN and infinity every
+    `patience` seconds, and given up at once if it has any.
     """
-    stop, stage, filled = next(stops, math.inf), np.empty(0), 0
+    stop, stage, spare, filled = next(stops, math.inf), np.empty(0), np.empty(0), 0
     searched, due = position, 0.0 if patience < math.inf else math.inf
     for batch in batches:
         rows, is_due = len(batch), time.monotonic() >= due
         fits = 0 < filled < len(stage) - rows and position + rows < stop
-        if fits and not is_due and _alike(batch, stage):
+        if fits and not is_due and type(batch) is type(stage) and batch.dtype == stage.dtype:
             # A small batch like the last: every microsecond counts here.
             stage[filled : filled + rows], filled, position = batch, filled + rows, position + rows
             continue
@@ -45,7 +46,7 @@ def rebatched(
         only = not filled and position + rows == length
         direct = only or 2 * rows > room or not isinstance(batch, np.ndarray)
         if filled and rows and (direct or not _alike(batch, stage)):
-            yield stage[:filled]
+            yield stage[:filled], False
             filled = 0
         if direct:  # on a device, a piece would be a copy
             room = (
@@ -54,28 +55,32 @@ def rebatched(
                 else rows
             )
         elif rows and not (len(stage) and _alike(batch, stage)):
-            stage = _empty_stage(batch, room)
+            stage, spare = _empty_stage(batch, room), np.empty(0)
         at = 0
         while count := int(min(room - filled, rows - at, stop - position)):
             part = batch if count == rows else batch[at : at + count]
             at, position = at + count, position + count
             if direct:
-                yield part
+                yield part, False
             else:
                 stage[filled : filled + count], filled = part, filled + count
                 if filled == room or position == stop:
-                    yield stage[:filled]
+                    lasts = filled == room and stage.ndim == 1 and not is_due
+                    yield stage[:filled], lasts
+                    if lasts:
+                        stage, spare = spare if len(spare) else _empty_stage(stage, room), stage
                     filled = 0
             if position == stop:
                 stop = next(stops, math.inf)
         if is_due and filled:
-            fresh = stage[max(filled - (position - searched), 0) : filled]
-            if fresh.dtype.kind == "f" and not np.isfinite(np.asarray(fresh)).all():
-                yield stage[:filled]
+            earlier = position - searched - filled  # of which the last may still be unfinished
+            fresh = stage[max(-earlier, 0) : filled], spare[len(spare) * (earlier <= 0) :]
+            if stage.dtype.kind == "f" and not all(np.isfinite(np.asarray(a)).all() for a in fresh):
+                yield stage[:filled], False
                 filled = 0
             searched, due = position, time.monotonic() + patience
     if filled:
-        yield stage[:filled]
+        yield stage[:filled], False
 
 
 def _alike(batch: Batch, stage: np.ndarray) -> bool:

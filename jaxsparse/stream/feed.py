@@ -36,6 +36,7 @@ class Feed:
     total: list[Unpacked] | PowerSums | None = None  # in slabs on the host, or on a device
     precise: bool = True  # whether every label was summed in float64
     ends: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)  # each slab's peaks
+    unfinished: Callable[[], Unpacked] | None = None  # ends the step of a batch that lasts
     next_search: float = 0.0
     earlier_origins: Sequence[str] = ()  # of each file, from a checkpoint
 
@@ -61,7 +62,9 @@ class Feed:
         self.earlier_origins = origins
         return int(self._on_host()[0].seen)
 
-    def add(self, batch: Batch, position: int) -> None:
+    def add(self, batch: Batch, position: int, lasts: bool) -> None:
+        """Add a batch. One that `lasts` until the next call is summed while the next is read."""
+        self._finish()
         where = self.where
         if where is not None:
             if position + len(batch) > len(where):
@@ -88,6 +91,8 @@ class Feed:
 
             if position + len(labels) == self.stream.length:  # so only one copy is ever whole
                 self.total = self._assembled(lambda number: host.finished(added(number)))
+            elif lasts and ids is None:
+                self.unfinished = host.started(parts[0], labels, screen, real, aside=True)
             else:
                 for number in range(len(parts)):
                     parts[number] = added(number)
@@ -135,6 +140,11 @@ class Feed:
         pairs = zip(self.stream.origins(), earlier, strict=False)
         return [(name, now or then) for (name, now), then in pairs]
 
+    def _finish(self) -> None:
+        if ended := self.unfinished:
+            self.unfinished = None
+            self.total = [ended()]
+
     def _make_room(self, count: int, shape: tuple[int, ...]) -> None:
         """Add empty classes, up to this number."""
         try:
@@ -171,6 +181,7 @@ class Feed:
         return self.total
 
     def _packed(self) -> PowerSums:
+        self._finish()
         assert self.total is not None
         if isinstance(self.total, list):
             self.total = [*map(host.finished, self.total)]

@@ -4,8 +4,10 @@ Alone in its program the kernel may have fast-math, which would undo the step's 
 additions. `windows` runs it on narrow labels, and `picking` on wide rows and on classes.
 """
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -50,6 +52,18 @@ def added(
                 state, cut(labels), screen.of(cut), real, ids if ids is None else cut(ids)
             )
         return state
+    return started(state, labels, screen, real, ids)()
+
+
+def started(
+    state: Unpacked,
+    labels: np.ndarray,
+    screen: Screen,
+    real: type[np.floating],
+    ids: np.ndarray | None = None,
+    aside: bool = False,
+) -> Callable[[], Unpacked]:
+    """Begin `added`, and return a call that ends it. `aside`, another core sums in between."""
     if len(state.mirror) and _is_unsettled(state, len(labels), ids):
         real = np.float64
     precise = real is np.float64 or (labels.size <= NUMPY_VALUES and ids is None)
@@ -65,7 +79,13 @@ def added(
             labels, screen = classes.as_channels(
                 labels, screen, ids, state.shape[0], len(state.head)
             )
-        runs, tries = kernel.runs(frame, state.order), step.MOST_TRIES
+        first: Callable[[], Runs] = functools.partial(kernel.runs, frame, state.order)
+        if aside and isinstance(kernel, Windows):
+            first = kernel.started(frame, state.order, aside)
+
+    @np.errstate(all="ignore")
+    def ended(frame: Frame, totals: Totals | None) -> Unpacked:
+        runs, tries = first(), step.MOST_TRIES
         screening.check_size(runs, labels.dtype)
         while totals is None:
             found = step.check(state, runs, len(labels), frame, tries, 1, slack)
@@ -76,6 +96,8 @@ def added(
         batch = step.as_state(state, labels, screen, runs, kernel.starts, frame, totals)
         batch = batch._replace(mirror=mirror.images(runs.sums[: len(state.mirror)], precise))
         return algebra.append(state, batch, kernel.starts, frame)
+
+    return functools.partial(ended, frame, totals)
 
 
 def finished(state: Unpacked) -> Unpacked:

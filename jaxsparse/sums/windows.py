@@ -6,7 +6,7 @@ The windows have a few fixed shapes, so that little is compiled, and are read in
 import collections
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -113,19 +113,10 @@ class Windows:
         self._trusted = screen.where is None and screen.bounds is None
 
     def runs(self, frame: Frame, order: int) -> Runs:
-        parts, fields = [*self._parts(frame, order)], []
-        for name, *values in zip(Runs._fields, *parts, strict=True):
-            if any(value is not None for value in values):  # an unchecked window met no NaN
-                values = [
-                    0 * part.kept if v is None else v for v, part in zip(values, parts, strict=True)
-                ]
-            fields.append(
-                None if values[0] is None else np.concatenate(values, int(name == "sums"))
-            )
-        return Runs(*fields)
+        return self.started(frame, order)()
 
-    def _parts(self, frame: Frame, order: int) -> Iterator[Runs]:
-        """Yield the runs in order, a few at a time."""
+    def started(self, frame: Frame, order: int, aside: bool = False) -> Callable[[], Runs]:
+        """Start the kernel, and return a call that waits for it. `aside`, it takes one core."""
         length, run, is_whole = len(self._labels), self._run, self._labels.dtype.kind in "iub"
 
         def cut(start: int, stop: int) -> tuple[np.ndarray, Screen]:
@@ -138,8 +129,7 @@ class Windows:
             return aligned_sums(part, lead, exact, own, order, run, tilings.SEPARATE)
 
         if self._labels.size <= NUMPY_VALUES:
-            yield by_numpy(*cut(0, length), self._lead, run)
-            return
+            return lambda: _joined([by_numpy(*cut(0, length), self._lead, run)])
         programs.note_start()
         devices = jax.local_devices(backend=self._backend)
         on_cpu = devices[0].platform == "cpu"
@@ -148,8 +138,8 @@ class Windows:
 
         def launch(part: np.ndarray, own: Screen) -> Runs:
             plain = own.where is None
-            settings = order, run, self._by_column and plain, self._trusted and plain, apart
-            return _launch(part, ready, own, next(turns), *settings)
+            settings = order, run, self._by_column and plain, self._trusted and plain
+            return _launch(part, ready, own, next(turns), *settings, apart or aside)
 
         def fetched(window: Window, runs: Runs) -> Runs:
             start, stop, span = window
@@ -173,8 +163,7 @@ class Windows:
 
         first = min(-self._lead % run, length)
         last = length - (length - first) % run
-        if first:
-            yield fragment(0, first, self._lead)
+        parts = [fragment(0, first, self._lead)] if first else []
         copied = not on_cpu or not _strides(self._labels, self._by_column)
         along = self._labels[0].size == 1 or self._by_column
         channels = 1 if along and not copied else self._labels[0].size  # summed one after another
@@ -182,19 +171,28 @@ class Windows:
         most = _LONGEST_WINDOW if apart and along and not copied else WINDOW_VALUES
         planned = [*windows(first, last, run, channels, workers, along, most)]
 
-        def started(window: Window) -> tuple[Window, Runs]:
+        def begun(window: Window) -> tuple[Window, Runs]:
             return window, launch(*cut(window.stop - window.span, window.stop))
 
         running: collections.deque[tuple[Window, Runs]] = collections.deque()
         if apart:
             threads = _MOST_COPIES if copied else None
-            yield from cores.on_each(lambda window: fetched(*started(window)), planned, threads)
+            parts += cores.on_each(lambda window: fetched(*begun(window)), planned, threads)
         for window in () if apart else planned:
-            running.append(started(window))
+            running.append(begun(window))
             if len(running) > (_IN_FLIGHT * len(devices) if copied else math.inf):
-                yield fetched(*running.popleft())
+                parts.append(fetched(*running.popleft()))
         end = [fragment(last, length, 0)] if last < length else []
-        yield from itertools.chain(itertools.starmap(fetched, running), end)
+        return lambda: _joined([*parts, *itertools.starmap(fetched, running), *end])
+
+
+def _joined(parts: list[Runs]) -> Runs:
+    fields = []
+    for name, *values in zip(Runs._fields, *parts, strict=True):
+        if any(value is not None for value in values):  # an unchecked window met no NaN
+            values = [0 * p.kept if v is None else v for v, p in zip(values, parts, strict=True)]
+        fields.append(None if values[0] is None else np.concatenate(values, int(name == "sums")))
+    return Runs(*fields)
 
 
 def _launch(
