@@ -12,6 +12,7 @@ from jaxsparse.sources.base import Batch
 from jaxsparse.sums import windows
 from jaxsparse.sums.update import on_host
 
+_MOST_DOUBLED = 2**25  # bytes in a stage that has a spare, to be filled while it is summed
 _WIDEST_STEP = 2**14  # channels; each costs a step as much as thousands of its labels do
 
 
@@ -65,7 +66,8 @@ def rebatched(
             else:
                 stage[filled : filled + count], filled = part, filled + count
                 if filled == room or position == stop:
-                    lasts = filled == room and stage.ndim == 1 and not is_due
+                    is_doubled = stage.ndim == 1 and stage.nbytes < _MOST_DOUBLED
+                    lasts = is_doubled and filled == room and not is_due
                     yield stage[:filled], lasts
                     if lasts:
                         stage, spare = spare if len(spare) else _empty_stage(stage, room), stage
