@@ -4,6 +4,7 @@ import ctypes
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 ALIGNMENT = 64  # bytes; JAX's CPU backend copies any buffer that is not aligned to it
 
@@ -24,6 +25,12 @@ def readable_dtype(dtype: np.dtype) -> np.dtype:
 def has_readable_items(array: np.ndarray) -> bool:
     """Say whether JAX can read the items where they lie, if their strides allow."""
     return array.dtype.isnative and array.itemsize <= 8 and array.flags.aligned
+
+
+def underlying(array: np.ndarray, extent: int) -> np.ndarray:
+    """Return a flat view of so many items, from the array's first on."""
+    items = array.view(f"u{array.itemsize}")  # NumPy cannot restride some of JAX's floats
+    return as_strided(items, (extent,), (array.itemsize,)).view(array.dtype)
 
 
 def aligned_cover(array: np.ndarray) -> tuple[np.ndarray, int]:

@@ -1,6 +1,7 @@
 """Sums for each class. A class is a channel that leaves out the rows of all other classes."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import jax
@@ -80,9 +81,10 @@ def added(
 
     Nothing can be raised here, so a row without a proper class counts as NaN in every class.
     """
-    classes, channels = sums.shape[0], labels[0].size
+    classes, channels = sums.shape[0], math.prod(sums.shape[1:])
     is_quicker = (classes - _SORTING[1]) * channels <= _SORTING[0] and classes <= _MOST_PASSES
-    if is_quicker and jnp.issubdtype(labels.dtype, jnp.floating):
+    has_nan = jnp.issubdtype(labels.dtype, jnp.floating) and labels.dtype.itemsize > 1
+    if is_quicker and has_nan:
         return _by_masks(sums, labels, screen, ids, real)
     ways = (
         lenient(functools.partial(_by_sorting, real=real, plain=plain)) for plain in (True, False)
@@ -93,7 +95,7 @@ def added(
 def _by_masks(
     sums: PowerSums, labels: jax.Array, screen: Screen, ids: jax.Array, real: type[np.floating]
 ) -> PowerSums:
-    """Take the ordinary step once for each class. The labels must be floats, to mark strays."""
+    """Take the ordinary step once for each class. Rows without one are marked by NaN."""
     classes, *shape = sums.shape
     ids = ids.reshape(-1, *[1] * len(shape))
     allowed = jnp.ones(ids.shape, bool) if screen.where is None else screen.where
@@ -104,10 +106,8 @@ def _by_masks(
         where = (ids.astype(np.int32) == number) & allowed | strays
         return device.added(own, labels, screen._replace(where=where), real=real, fresh=False)
 
-    axes = sums.with_channels(lambda leaf: leaf.ndim - len(sums.shape))
-    each = jax.vmap(one, (axes._replace(stream_length=None), 0), axes._replace(stream_length=0))
-    sums = each(sums, jnp.arange(classes, dtype=np.int32))
-    return sums._replace(stream_length=sums.stream_length[0])
+    axes = sums.with_channels(lambda leaf: leaf.ndim - len(sums.shape))._replace(stream_length=None)
+    return jax.vmap(one, (axes, 0), axes)(sums, jnp.arange(classes, dtype=np.int32))
 
 
 def _by_sorting(
@@ -167,7 +167,8 @@ def _with_strays(runs: Runs, strays: jax.Array, groups: jax.Array) -> Runs:
 
 
 def _is_class(ids: Array, classes: int) -> Array:
-    ids = ids.astype(np.float32 if isinstance(ids, jax.Array) else np.float64)
+    is_narrow = isinstance(ids, jax.Array) and ids.dtype.itemsize < 8
+    ids = ids.astype(np.float32 if is_narrow else np.float64)
     return (ids >= 0) & (ids < classes) & (ids % 1 == 0)
 
 

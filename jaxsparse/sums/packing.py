@@ -68,24 +68,30 @@ def _in_two_passes(
         empty = power_sums.each_total(power_sums.identity_like, rows)
         return _by_array(rows, owners, empty, power_sums.combine)
 
-    # The mean is taken about a label, so that a large offset costs it no digits.
-    first = _picked(np.unique(owners, return_index=True)[1], _joined([t[:, 0] for t in tables]))
-    anchor = jnp.where(jnp.isfinite(first), first, 0)
     # Each row's sum, and then each array's, is scaled down so that it cannot overflow.
     weight, shares = np.float32(0.25 / _ROW), (0.5 ** np.ceil(np.log2(counts))).astype(np.float32)
 
-    def surveyed(table: jax.Array, own: np.ndarray) -> Runs:
-        finite = jnp.isfinite(table)
-        steps = jnp.where(finite, table * weight - _picked(own, anchor)[:, None] * weight, 0)
-        marks = power_sums.marks(power_sums.as_keys(table), _NONE._replace(kept=finite))
-        return power_sums.along_rows(marks._replace(sums=[steps]))
+    def surveyed(anchor: jax.Array) -> Runs:
+        """Return the extremes, the count and the steps from the anchor, scaled down."""
 
-    rows = _joined([*map(surveyed, tables, own_owners)])
-    runs = by_array(rows._replace(sums=[rows.sums[0] * shares[every_owner]]))
-    runs = power_sums.from_keys(runs, np.dtype(np.float32))
-    half_step = runs.sums[0] / (
-        jnp.maximum(runs.kept, 1).astype(np.float32) * (2 * weight * shares)
-    )
+        def of_rows(table: jax.Array, own: np.ndarray) -> Runs:
+            finite = jnp.isfinite(table)
+            steps = jnp.where(finite, table * weight - _picked(own, anchor)[:, None] * weight, 0)
+            marks = power_sums.marks(power_sums.as_keys(table), _NONE._replace(kept=finite))
+            return power_sums.along_rows(marks._replace(sums=[steps]))
+
+        rows = _joined([*map(of_rows, tables, own_owners)])
+        runs = by_array(rows._replace(sums=[rows.sums[0] * shares[every_owner]]))
+        return power_sums.from_keys(runs, np.dtype(np.float32))
+
+    # The mean is taken about a label, so that a large offset costs it no digits. Where the first
+    # is not finite, the survey finds another, and is repeated.
+    first = _picked(np.unique(owners, return_index=True)[1], _joined([t[:, 0] for t in tables]))
+    runs = surveyed(jnp.where(is_label := jnp.isfinite(first), first, 0))
+    anchor = jnp.where(is_label, first, runs.most)
+    with jax.disable_jit(False):
+        steps = lax.cond(is_label.all(), lambda: runs.sums[0], lambda: surveyed(anchor).sums[0])
+    half_step = steps / (jnp.maximum(runs.kept, 1).astype(np.float32) * (2 * weight * shares))
     centre, scale = pieces.moved_within(runs, anchor, half_step), pieces.scale_of(runs)
 
     def summed(table: jax.Array, own: np.ndarray) -> Runs:

@@ -8,7 +8,6 @@ import functools
 
 import jax
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from jaxsparse import alignment, cores, programs
 from jaxsparse.kernels import picked_sums, power_sums
@@ -170,9 +169,7 @@ class Picking:
         labels, stride, width = self._labels, self._stride, self._width
         if stride:
             extent = (len(labels) - 1) * stride + labels.shape[1]
-            whole, offset = alignment.aligned_cover(
-                as_strided(labels, (extent,), (labels.itemsize,))
-            )
+            whole, offset = alignment.aligned_cover(alignment.underlying(labels, extent))
             line = alignment.ALIGNMENT
             size = -(-(self._span * stride + _VECTOR) // line) * line + 2 * line
             if size <= len(whole):

@@ -56,7 +56,7 @@ def _nearest(whole: Array, dtype: np.dtype) -> tuple[Array, Array, Array]:
         least, most = np.array([least, most], whole.dtype)
         over = whole > most
     else:
-        whole = whole.astype(jnp.promote_types(whole.dtype, np.float32))
+        whole = whole if whole.dtype.itemsize >= 8 else whole.astype(np.float32)
         least, most, over = *np.array([least, most], whole.dtype), ~(whole < most + 1.0)
     return whole.clip(least, most).astype(dtype), ~(whole >= least), over
 

@@ -75,7 +75,12 @@ def added(
     def plain(sums: PowerSums, labels: jax.Array, screen: Screen) -> PowerSums:
         return attempt(sums, labels, screen, None, plain=True).sums
 
-    return fusion.differentiated_as(*map(lenient, (plain, quick)))(sums, labels, screen)
+    # Under vmap the loop would give every lane a length of its own, and `plain` would not.
+    ways = (lenient(lambda *given, way=way: way(*given)[:-1]) for way in (plain, quick))
+    seen = Count(*sums.stream_length) + Count.of(np.int64(length))
+    return PowerSums._make(
+        [*fusion.differentiated_as(*ways)(sums, labels, screen), jnp.stack(seen)]
+    )
 
 
 def within_range(labels: jax.Array) -> jax.Array:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from jaxsparse import alignment, cores, programs
 from jaxsparse.kernels import tilings
@@ -214,7 +213,7 @@ def _launch(
         copy, strides = alignment.aligned_empty(labels.shape, dtype), (channels, 1)
         copy[:], labels = labels, copy
     extent = (len(labels) - 1) * strides[0] + (channels - 1) * strides[1] + 1
-    memory, offset = alignment.aligned_cover(as_strided(labels, (extent,), (labels.itemsize,)))
+    memory, offset = alignment.aligned_cover(alignment.underlying(labels, extent))
     across = 1 if strides[1] > 1 else channels
     tiling = tilings.choose(device.platform, len(labels), across, run, fast_math=True)
     with programs.own_settings(x64=frame.gain.dtype == np.float64), jax.default_device(device):

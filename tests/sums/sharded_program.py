@@ -60,6 +60,9 @@ def check_placements():
             assert max(exchanges(update.as_text())) < own.size / 16
     sharded = jax.device_put(labels, NamedSharding(mesh_of(AxisType.Auto), ROWS))
     assert_same_state(*(js.accumulate(y, 4, nan_policy="omit") for y in (sharded, labels)))
+    few, ids = labels[:400], np.arange(400) % 2
+    sharded = jax.device_put(few, NamedSharding(mesh_of(AxisType.Explicit), P("a")))
+    assert_same_state(*(js.update(js.init(2, 2, 1), y, by=ids) for y in (sharded, few)))
 
 
 def check_shard_map():

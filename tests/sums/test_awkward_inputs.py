@@ -112,6 +112,11 @@ def test_merging_different_frames(merge):
     assert_moments_match(js.moments(merge(merge(a, b), c)), np.concatenate(parts))
 
 
+def test_floats_of_eight_bits_on_the_host():
+    labels = (np.arange(40_000) % 7).astype(jnp.float8_e5m2)
+    assert_moments_match(js.moments(js.accumulate(labels, 4)), labels.astype(float))
+
+
 def test_merging_unlike_states_names_both():
     with pytest.raises(ValueError, match=r"order 4 .* order 6"):
         js.merge(js.init(4), js.init(6))

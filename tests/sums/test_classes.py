@@ -81,9 +81,9 @@ def test_the_position_of_a_nan_counts_the_rows_of_all_classes():
         js.accumulate(labels, 2, by=ids)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "i2"])  # by masks, and by sorting
+@pytest.mark.parametrize("dtype", ["f4", "i2", jnp.float4_e2m1fn])  # by masks, and by sorting
 def test_a_traced_row_without_a_class_is_not_lost_in_silence(dtype):
-    labels, empty = np.arange(6, dtype=dtype), js.init(2, 2, groups=1)
+    labels, empty = np.arange(6).astype(dtype), js.init(2, 2, groups=1)
     for stray in -1, 2:
         ids = np.array([0, 1, 0, stray, 1, 1])
         with pytest.raises(ValueError, match=r"position 3 .* no proper class"):

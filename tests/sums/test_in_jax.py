@@ -84,6 +84,14 @@ def test_gradients_flow_through_scan_and_merge_to_second_order():
     np.testing.assert_allclose(jax.jit(jax.hessian(third))(batches), plain, atol=1e-5)
 
 
+def test_a_gradient_around_vmap_of_a_batch_that_takes_the_loop():
+    labels = np.random.default_rng(0).normal(size=(2, 2**18 + 1)).astype("f4")
+    variances = jax.vmap(lambda y: js.moments(js.update(js.init(2, groups=1), y))[2])
+    found = jax.jit(jax.grad(lambda y: variances(y).sum()))(labels)
+    expected = 2 * (labels - labels.mean(axis=1, keepdims=True))
+    np.testing.assert_allclose(found * labels.shape[1], expected, atol=1e-4)
+
+
 def test_an_order_that_overflows_spoils_no_other_gradient():
     labels = jnp.array([0.0, 1, 2, 7]) * 1e9
     gradient = jax.grad(lambda y: js.cumulants(js.update(js.init(), y))[2])(labels)

@@ -12,6 +12,7 @@ import pytest
 
 import jaxsparse as js
 from jaxsparse.sums import leaves, packing
+from tests.reference import assert_moments_match
 from tests.training.layers import assert_describes, assert_tracks
 
 rng = np.random.default_rng(0)
@@ -74,6 +75,14 @@ def test_any_kind_of_labels_may_follow_any_other(platform, longest, request):
 
 
 TREE = {"w": np.zeros((5, 4), np.float32), "b": np.zeros(4, jnp.bfloat16)}
+
+
+def test_a_nan_in_the_first_place_costs_an_offset_no_digits():
+    labels = rng.normal(1e9, 100, 5000).astype("f4")
+    labels[0] = np.nan
+    tracker = js.track_moments(8)
+    sums = js.tracked_sums(jax.jit(tracker.update)(labels, tracker.init(labels))[1])
+    assert_moments_match(js.moments(sums, nan_policy="omit"), labels[1:])
 
 
 def steps(count):
