@@ -61,38 +61,22 @@ def _in_two_passes(
 ) -> Piece:
     """Find each array's frame, and then its sums, by loops that a CPU can vectorise."""
     tables = [table.astype(np.float32) for table in tables]
-    counts, every_owner = np.bincount(owners), np.append(owners, 0)
+    every_owner = np.append(owners, 0)
     own_owners = np.split(every_owner, np.cumsum([*map(len, tables)])[:-1])
 
-    def by_array(rows: Runs) -> Runs:
-        empty = power_sums.each_total(power_sums.identity_like, rows)
-        return _by_array(rows, owners, empty, power_sums.combine)
+    def by_array(rows: Runs, combine: Callable[[Runs, Runs], Runs]) -> Runs:
+        return _by_array(
+            rows, owners, power_sums.each_total(power_sums.identity_like, rows), combine
+        )
 
-    # Each row's sum, and then each array's, is scaled down so that it cannot overflow.
-    weight, shares = np.float32(0.25 / _ROW), (0.5 ** np.ceil(np.log2(counts))).astype(np.float32)
-
-    def surveyed(anchor: jax.Array) -> Runs:
-        """Return the extremes, the count and the steps from the anchor, scaled down."""
-
-        def of_rows(table: jax.Array, own: np.ndarray) -> Runs:
-            finite = jnp.isfinite(table)
-            steps = jnp.where(finite, table * weight - _picked(own, anchor)[:, None] * weight, 0)
-            marks = power_sums.marks(power_sums.as_keys(table), _NONE._replace(kept=finite))
-            return power_sums.along_rows(marks._replace(sums=[steps]))
-
-        rows = _joined([*map(of_rows, tables, own_owners)])
-        runs = by_array(rows._replace(sums=[rows.sums[0] * shares[every_owner]]))
-        return power_sums.from_keys(runs, np.dtype(np.float32))
-
-    # The mean is taken about a label, so that a large offset costs it no digits. Where the first
-    # is not finite, the survey finds another, and is repeated.
-    first = _picked(np.unique(owners, return_index=True)[1], _joined([t[:, 0] for t in tables]))
-    runs = surveyed(jnp.where(is_label := jnp.isfinite(first), first, 0))
-    anchor = jnp.where(is_label, first, runs.most)
-    with jax.disable_jit(False):
-        steps = lax.cond(is_label.all(), lambda: runs.sums[0], lambda: surveyed(anchor).sums[0])
-    half_step = steps / (jnp.maximum(runs.kept, 1).astype(np.float32) * (2 * weight * shares))
-    centre, scale = pieces.moved_within(runs, anchor, half_step), pieces.scale_of(runs)
+    # Each array's sums are scaled down, so that they cannot overflow.
+    shares = (0.5 ** np.ceil(np.log2(np.bincount(owners)))).astype(np.float32)
+    rows = _joined([*map(_surveyed, tables)])
+    rows = rows._replace(sums=[each * shares[every_owner] for each in rows.sums])
+    runs = by_array(rows, _pooled)
+    steps, mass = runs.sums
+    centre = pieces.moved_within(runs, runs.most, steps / jnp.where(mass > 0, 2 * mass, 1))
+    scale = pieces.scale_of(runs)
 
     def summed(table: jax.Array, own: np.ndarray) -> Runs:
         finite, gain = jnp.isfinite(table), 2 * pieces.inverse(_picked(own, scale))
@@ -103,8 +87,32 @@ def _in_two_passes(
 
     rows = _joined([*map(summed, tables, own_owners)])
     gaps = jnp.where(rows.first_invalid < _ROW, rows.first_invalid + places, NOWHERE)
-    found = by_array(rows._replace(first_invalid=gaps))
+    found = by_array(rows._replace(first_invalid=gaps), power_sums.combine)
     return Piece(runs._replace(sums=found.sums, first_invalid=found.first_invalid), centre, scale)
+
+
+def _surveyed(table: jax.Array) -> Runs:
+    """Return each row's extremes and count. Its sums are Σ (y − most) and Σ 1, scaled down."""
+    finite, weight = jnp.isfinite(table), np.float32(0.25 / _ROW)
+
+    def halves(values: jax.Array) -> list[jax.Array]:
+        # The first 8 bits of like labels add exactly, so a large offset costs the mean no digits.
+        high = (values.view(np.int32) & -(2**16)).view(np.float32)
+        return [high, values - high]
+
+    marks = power_sums.marks(power_sums.as_keys(table), _NONE._replace(kept=finite))
+    terms = marks._replace(sums=[half * weight for half in halves(jnp.where(finite, table, 0))])
+    rows = power_sums.from_keys(power_sums.along_rows(terms), np.dtype(np.float32))
+    mass = rows.kept.astype(np.float32) * weight
+    high, low = (own - mass * half for own, half in zip(rows.sums, halves(rows.most), strict=True))
+    return rows._replace(sums=[high + low, mass])
+
+
+def _pooled(a: Runs, b: Runs) -> Runs:
+    """Combine two results of `_surveyed`."""
+    both = power_sums.combine(a, b)
+    moves = ((own.most * 0.5 - both.most * 0.5) * (2 * own.sums[1]) for own in (a, b))
+    return both._replace(sums=[sum(moves, both.sums[0]), both.sums[1]])
 
 
 def _by_array(
