@@ -61,13 +61,12 @@ def _in_two_passes(
 ) -> Piece:
     """Find each array's frame, and then its sums, by loops that a CPU can vectorise."""
     tables = [table.astype(np.float32) for table in tables]
-    every_owner = np.append(owners, 0)
+    every_owner = np.append(owners, np.int32(0))
     own_owners = np.split(every_owner, np.cumsum([*map(len, tables)])[:-1])
 
     def by_array(rows: Runs, combine: Callable[[Runs, Runs], Runs]) -> Runs:
-        return _by_array(
-            rows, owners, power_sums.each_total(power_sums.identity_like, rows), combine
-        )
+        empty = power_sums.each_total(power_sums.identity_like, rows)
+        return _by_array(rows, owners, empty, combine)
 
     # Each array's sums are scaled down, so that they cannot overflow.
     shares = (0.5 ** np.ceil(np.log2(np.bincount(owners)))).astype(np.float32)
