@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from jaxsparse.cli.model import as_source
 from jaxsparse.cli.options import Force, Json
 from jaxsparse.cli.passes import Order
 from jaxsparse.cli.sums import SumsFile, check_output, save_and_show
@@ -23,7 +24,8 @@ def command(
     from jaxsparse.stream.labels import Labels
 
     check_output(output, force)
-    if not Labels(files).is_summed:
+    labels = Labels(files)
+    if not labels.is_summed:
         raise ValueError(f"{files[0]} does not hold saved sums: run jaxsparse accumulate on it")
-    sums = accumulate(files, order)
+    sums = accumulate(as_source(labels), order)
     save_and_show(output, force, sums, as_json)

@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import FileMetaData, ParquetFile
 
+from jaxsparse.cores import map_ahead
+
 from . import arrow
 from .base import Batch, drop_rows
 from .cells import EXAMPLES
 from .file import File, FileSource, naming_damage
 from .options import ReadOptions
-from .prefetch import batch_rows, map_ahead
+from .prefetch import batch_rows
 
 # Arrow decodes a batch of this many rows within the cache, and larger ones more slowly.
 _PARQUET_ROWS = 2**20

@@ -1,13 +1,11 @@
 """Read the next batch on a thread while the caller computes on this one."""
 
 import atexit
-import collections
 import itertools
 import math
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterator
 from typing import TypeVar, cast
 
 import numpy as np
@@ -15,7 +13,6 @@ import numpy as np
 from jaxsparse import alignment
 
 T = TypeVar("T")
-Item = TypeVar("Item")
 
 BATCH_VALUES = 2**22
 _AHEAD = 1
@@ -69,24 +66,3 @@ def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
     finally:
         atexit.unregister(stop)
         stop()
-
-
-def map_ahead(
-    function: Callable[[Item], T],
-    items: Iterable[Item],
-    workers: int,
-    has_paused: Callable[[], bool] = lambda: False,
-) -> Iterator[T]:
-    """`map` on several threads, in order. Unlike `Executor.map` it holds few items at a time.
-
-    It holds none back when `has_paused` says that the next may be long in coming.
-    """
-    pending: collections.deque[Future[T]] = collections.deque()
-    with ThreadPoolExecutor(workers, "jaxsparse-worker") as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            held = 0 if has_paused() else 2 * workers
-            while len(pending) > held:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from jaxsparse.cores import map_ahead
+
 from . import arrow, cells
 from .base import Batch, drop_rows
 from .columns import select
@@ -20,7 +22,6 @@ from .faults import NUMBER_AMONG_WORDS, Inspector
 from .file import File, FileSource
 from .layout import find_layout
 from .options import ReadOptions
-from .prefetch import map_ahead
 from .sample import MAX_LINE_BYTES
 
 BLOCK_BYTES = 2**20

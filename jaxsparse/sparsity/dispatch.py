@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxsparse import cores
 from jaxsparse.laws import Law
-from jaxsparse.sources.prefetch import map_ahead
 from jaxsparse.sparsity.sample import Samples, samples_of
 from jaxsparse.sums.state import PowerSums
 
@@ -44,6 +43,7 @@ def for_channels(
     at_once = min(max(_WEIGHTS_AT_ONCE // k, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
     threads = min(cores.count(), _MOST_THREADS, -(-channels // at_once))
     batches = samples_of(sums, at_once)
-    for part in map_ahead(answered, batches, threads) if threads > 1 else map(answered, batches):
+    parts = cores.map_ahead(answered, batches, threads) if threads > 1 else map(answered, batches)
+    for part in parts:
         found |= part
     return found
